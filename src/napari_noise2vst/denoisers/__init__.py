@@ -1,0 +1,1 @@
+"""Frozen Gaussian denoisers behind one contract."""

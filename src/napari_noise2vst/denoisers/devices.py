@@ -1,0 +1,45 @@
+"""Where the arithmetic runs."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+
+from napari_noise2vst.errors import InputError
+
+
+def _is_present(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_available() and (device.index or 0) < torch.cuda.device_count()
+    return device.type == "cpu" or torch.backends.mps.is_available()
+
+
+def choose_device(name: str) -> torch.device:
+    """The named device; for "auto", the first present of CUDA, MPS and the CPU."""
+    for candidate in ("cuda", "mps", "cpu") if name == "auto" else (name,):
+        if _is_present(device := torch.device(candidate)):
+            return device
+    raise InputError(
+        f"device={name!r} is not available to this build of PyTorch on this machine. "
+        "Choose 'auto' or 'cpu'."
+    )
+
+
+def describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return f"CUDA ({torch.cuda.get_device_name(device)})"
+    return device.type.upper()
+
+
+def repeatable(device: torch.device) -> AbstractContextManager[None]:
+    """Full precision in a fixed order, so that the seed decides the fit and tiles agree."""
+    if device.type != "cuda":
+        return nullcontext()
+    flags: AbstractContextManager[None] = torch.backends.cudnn.flags(
+        enabled=True, benchmark=False, deterministic=True, allow_tf32=False
+    )
+    return flags
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    # MPS raises a plain RuntimeError.
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)

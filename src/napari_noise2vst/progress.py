@@ -1,0 +1,43 @@
+"""What long work reports. It is a generator of these, and stops when no longer iterated."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Step = TypeVar("Step")
+Report = TypeVar("Report")
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`done` of `total` equal steps of one activity."""
+
+    activity: str
+    done: int
+    total: int
+
+
+def finish(work: Generator[Any, None, T]) -> T:
+    """Run `work` to its end and return its result."""
+    while True:
+        try:
+            next(work)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+
+def relay(
+    work: Generator[Step, None, T], translate: Callable[[Step], Report]
+) -> Generator[Report, None, T]:
+    """`work` with each of its steps passed through `translate`."""
+    with closing(work):
+        while True:
+            try:
+                step = next(work)
+            except StopIteration as end:
+                result: T = end.value
+                return result
+            yield translate(step)

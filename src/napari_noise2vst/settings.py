@@ -1,0 +1,61 @@
+"""The choices that the functions, the command and the dock share."""
+
+import re
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+
+from napari_noise2vst.errors import InputError
+
+RECIPES = ("fast", "paper")
+DENOISERS = ("builtin", "ffdnet", "drunet")
+DEVICES = ("auto", "cpu", "cuda", "mps")
+FORMATS = ("auto", "imagej", "ome", "zarr")
+DTYPES = ("float32", "input")
+
+
+def check_choice(argument: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"{argument}={value!r} is unknown. Choose from {', '.join(choices)}.")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to fit and denoise."""
+
+    denoiser: str = "builtin"
+    recipe: str = "fast"
+    device: str = "auto"
+    seed: int = 0
+    weights: Path | None = None
+    fit_through: str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("denoiser", self.denoiser, DENOISERS)
+        check_choice("recipe", self.recipe, RECIPES)
+        check_choice("fit_through", self.fitting_denoiser, DENOISERS)
+        check_choice("device", re.sub(r"^cuda:\d+$", "cuda", str(self.device)), DEVICES)
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise InputError(f"seed={self.seed!r} cannot be used. Give a whole number from 0 up.")
+
+    @property
+    def fitting_denoiser(self) -> str:
+        """The network to fit through: an FFDNet, unless another was asked for."""
+        if self.fit_through is not None:
+            return self.fit_through
+        if self.denoiser == "drunet":
+            return "ffdnet" if self.recipe == "paper" else "builtin"
+        return self.denoiser
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    """How to write a result. The format "auto" follows the file's name and what must fit in it."""
+
+    format: str = "auto"
+    dtype: str = "float32"
+    per_channel: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("format", self.format, FORMATS)
+        check_choice("dtype", self.dtype, DTYPES)
