@@ -1,0 +1,1 @@
+"""The variance-stabilising transform: estimating, fitting and applying it."""

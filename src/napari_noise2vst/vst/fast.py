@@ -1,0 +1,164 @@
+"""The default recipe: a closed-form start, a few blind-spot steps, a measured inverse."""
+
+from collections.abc import Generator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional as F
+
+from napari_noise2vst.denoisers.contract import Denoiser
+from napari_noise2vst.denoisers.devices import repeatable
+from napari_noise2vst.vst import blocks, crops, inverse, pixels, spectrum, variance
+from napari_noise2vst.vst.blindspot import BlindSpots, blind_spot_loss
+from napari_noise2vst.vst.comparison import finest_profile
+from napari_noise2vst.vst.sample import Sample, prepare
+from napari_noise2vst.vst.spline import from_rises, interpolate
+from napari_noise2vst.vst.transform import FitStep, Floats, Transform
+
+STEPS = 16
+_CROP, _BATCH = 48, 10
+_BENDS = 5
+_RATE = 0.03
+_STEPS_PER_GPU_REPORT = 8  # A report waits for the device.
+
+
+def closed_form(sample: Sample) -> Transform:
+    """The transform that the sample's local variances suggest, with no inverse correction."""
+    split = blocks.split(sample)
+    noise = spectrum.estimate_spectrum(split, sample.step)
+    curve = variance.fit_curve(variance.measure(split, noise))
+    span = (sample.origin, sample.origin + sample.unit)
+    if curve is None:
+        return Transform.unchanged(*span)
+    knots, values = variance.stabilising_spline(curve)
+    return Transform(
+        knots=sample.to_image_units(knots),
+        values=values,
+        bias=np.zeros_like(values),
+        start=values,
+        span=span,
+        correlation=noise.correlation,
+        guards=sample.guards,
+        profile=finest_profile(sample, split),
+    )
+
+
+class _Refinement:
+    """The start's slopes times a smooth factor, learned through the blind-spot loss."""
+
+    def __init__(self, sample: Sample, start: Transform, denoiser: Denoiser, seed: int) -> None:
+        self.start, self.denoiser = start, denoiser
+        self.knots = self._tensor((start.knots - sample.origin) / sample.unit)
+        self.log_rises = self._tensor(np.log(np.diff(start.values)))
+        self.ends = self._tensor([0, 1])
+        position = start.values[1:] / start.forward(start.span[1])
+        nodes = np.linspace(0, 1, _BENDS)
+        bends = [np.interp(position, nodes, row) for row in np.eye(_BENDS)]
+        self.basis = self._tensor(np.stack([np.ones_like(position), *bends], 1))
+        self.coefficients = torch.zeros(1 + _BENDS, device=denoiser.device, requires_grad=True)
+        self.momentum, self.power = torch.zeros(2, 1 + _BENDS, device=denoiser.device)
+
+        patches = sample.patches.to(denoiser.device)
+        values = self._tensor(start.values)
+        noisy = interpolate(patches, self.knots, values)
+        limit = pixels.surroundings(noisy) + pixels.SPIKE_HEIGHT
+        self.patches = patches.minimum(interpolate(limit, values, self.knots))
+        self.usable = (sample.present & ~sample.saturated).to(denoiser.device) & (noisy <= limit)
+
+        radius = start.correlation.reach
+        self.spots = BlindSpots((3 + 3 * radius[0], 3 + 3 * radius[1]), radius)
+        self.shape = (min(_CROP, patches.shape[1]), min(_CROP, patches.shape[2]))
+        random = np.random.default_rng(seed)
+        self.corners = self._draw_corners(sample, random)
+        self.offsets = random.integers(np.minimum(self.spots.period, self.shape), size=(STEPS, 2))
+
+    def _tensor(self, array: Any) -> Tensor:
+        return torch.tensor(array, dtype=torch.float32, device=self.denoiser.device)
+
+    def _draw_corners(self, sample: Sample, random: np.random.Generator) -> Tensor:
+        # Structure, not background, is where a wrong transform costs.
+        stride = 8
+        light = sample.patches.clamp(0, 1) * (sample.present & ~sample.saturated)
+        brightness = F.avg_pool2d(light, self.shape, stride).double().numpy()
+        chance = np.cumsum(brightness - 0.8 * brightness.min() + 1e-9)
+        chosen = np.searchsorted(chance, random.random((STEPS, _BATCH)) * chance[-1])
+        corners = np.stack(np.unravel_index(chosen, brightness.shape), -1) * [1, stride, stride]
+        return torch.from_numpy(corners).to(self.denoiser.device)
+
+    def _values(self) -> Tensor:
+        log_rises = self.log_rises + (self.basis * self.coefficients).sum(1)
+        values = from_rises(self.ends[0], log_rises)
+        return values - interpolate(self.ends[:1], self.knots, values)
+
+    def _denoise(self, noisy: Tensor, values: Tensor) -> Tensor:
+        span = interpolate(self.ends, self.knots, values)
+        return self.denoiser(noisy, self.start.correlation, span)
+
+    def step(self, index: int) -> Tensor:
+        """Take one step without waiting for the device, and return its loss."""
+        offset = tuple(self.offsets[index].tolist())
+        raw = crops.cut(self.patches, self.corners[index], self.shape)
+        usable = self.spots.scored(crops.cut(self.usable, self.corners[index], self.shape), offset)
+        with torch.enable_grad(), repeatable(self.denoiser.device):
+            values = self._values()
+            hidden = self.spots.hide(interpolate(raw, self.knots, values), offset)
+            denoised = self.spots.scored(self._denoise(hidden, values), offset)
+            raw = self.spots.scored(raw, offset)
+            predicted = interpolate(denoised, values, self.knots)
+            predicted = predicted + inverse.affine_correction(denoised, raw - predicted, usable)
+            loss = blind_spot_loss(predicted, raw, usable)
+            (gradient,) = torch.autograd.grad((loss + 1e-20).log(), self.coefficients)
+        with torch.no_grad():
+            # Adam with a floor under the gradient's size: where the loss hardly cares, the
+            # closed form stands. torch.optim would add a second of imports.
+            self.momentum.lerp_(gradient.nan_to_num_(0, 0, 0), 0.4)
+            self.power.lerp_(gradient.square(), 1 / (index + 1))
+            rate = _RATE * min(1.0, 2 * (1 - index / STEPS))
+            self.coefficients -= rate * self.momentum / (self.power.sqrt() + _FLOOR)
+        return loss.detach()
+
+    @torch.no_grad()
+    def transform(self) -> Transform:
+        change = (self.basis * self.coefficients).sum(1).cpu().double().numpy()
+        values = np.r_[0, np.cumsum(np.diff(self.start.values) * np.exp(change))]
+        values -= np.interp(self.start.span[0], self.start.knots, values)
+        return replace(self.start, values=values)
+
+    @torch.no_grad()
+    def bias(self, values: Floats) -> Floats:
+        on_device = self._tensor(values)
+        with repeatable(self.denoiser.device):
+            denoised = self._denoise(interpolate(self.patches, self.knots, on_device), on_device)
+        shortfall = self.patches - interpolate(denoised, on_device, self.knots)
+        return inverse.measure_bias(denoised.cpu(), shortfall.cpu(), self.usable.cpu(), values)
+
+
+_FLOOR = 0.01
+
+
+def fit_fast(
+    patches: NDArray[Any], denoiser: Denoiser, seed: int
+) -> Generator[FitStep, None, Transform]:
+    """Learn the transform of the channel that (N, H, W) `patches` were cut from."""
+    sample = prepare(patches)
+    if sample is None:
+        finite = patches[np.isfinite(patches)]
+        return Transform.unchanged(float(finite.min()), float(finite.max()))
+    start = closed_form(sample)
+    if start.noiseless:
+        return start
+    yield FitStep(start, (), STEPS)
+    refinement = _Refinement(sample, start, denoiser, seed)
+    interval = 1 if denoiser.device.type == "cpu" else _STEPS_PER_GPU_REPORT
+    losses = []
+    for index in range(STEPS):
+        losses.append(refinement.step(index))
+        if len(losses) % interval == 0:
+            history = tuple(loss * sample.unit**2 for loss in torch.stack(losses).tolist())
+            yield FitStep(refinement.transform(), history, STEPS)
+    transform = refinement.transform()
+    return replace(transform, bias=refinement.bias(transform.values) * sample.unit)

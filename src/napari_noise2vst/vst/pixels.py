@@ -1,0 +1,98 @@
+"""Finding the pixels that are not noisy measurements, and hiding them from the network."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from napari_noise2vst.denoisers.grid import GRID
+
+REACH = 32  # No answer here, nor a chain of them, looks farther than this.
+_RUN = 16
+_FILL_RADII = (1, 3, 12)
+SPIKE_HEIGHT = 12.0  # In noise deviations above the neighbours.
+
+
+def _spread(mask: Tensor, axis: int, length: int, *, erode: bool) -> Tensor:
+    """AND over each window of `length` along `axis`, or the OR that undoes it."""
+    covered = 1
+    while covered < length:
+        step = min(covered, length - covered)
+        kept = mask.shape[axis] - step
+        if erode:
+            mask = mask.narrow(axis, 0, kept) & mask.narrow(axis, step, kept)
+        else:
+            gap = torch.zeros_like(mask.narrow(axis, 0, 1)).repeat_interleave(step, axis)
+            mask = torch.cat([mask, gap], axis) | torch.cat([gap, mask], axis)
+        covered += step
+    return mask
+
+
+def long_runs(mask: Tensor) -> Tensor:
+    """The parts of (N, H, W) `mask` that lie in a long unbroken row or column of it."""
+    runs = torch.zeros_like(mask)
+    for axis in (1, 2):
+        if mask.shape[axis] >= _RUN:
+            runs |= _spread(_spread(mask, axis, _RUN, erode=True), axis, _RUN, erode=False)
+    return runs
+
+
+def plateaus(images: Tensor, level: float) -> Tensor:
+    """Pixels in a 3 x 3 patch of one value of at least `level`."""
+    if min(images.shape[1:]) < 3:
+        return torch.zeros_like(images, dtype=torch.bool)
+    middle = images[:, :, 1:-1]
+    rows = (middle >= level) & (middle == images[:, :, :-2]) & (middle == images[:, :, 2:])
+    centre = middle[:, 1:-1]
+    flat = _spread(rows, 1, 3, erode=True) & (centre == middle[:, :-2]) & (centre == middle[:, 2:])
+    return _spread(_spread(flat, 1, 3, erode=False), 2, 3, erode=False)
+
+
+def surroundings(images: Tensor) -> Tensor:
+    """The level beside each pixel, which a dot or a thin streak through it does not raise."""
+    if min(images.shape[1:]) < 2:
+        return images
+    height, width = images.shape[1:]
+    padded = F.pad(images, (1, 1, 1, 1), mode="reflect")
+
+    def across(y: int, x: int) -> Tensor:
+        one = padded[:, y : y + height, x : x + width]
+        return one.maximum(padded[:, 2 - y : 2 - y + height, 2 - x : 2 - x + width])
+
+    return across(0, 0).minimum(across(0, 1)).minimum(across(0, 2)).minimum(across(1, 0))
+
+
+def _box_mean(images: Tensor, radius: int) -> Tensor:
+    side = 2 * radius + 1
+    padded = F.pad(images, (radius,) * 4)
+    return F.avg_pool2d(F.avg_pool2d(padded, (side, 1), 1), (1, side), 1)
+
+
+def filled(images: Tensor, missing: Tensor) -> Tensor:
+    """`missing` pixels replaced by the mean of the nearest others; far ones stay."""
+    present = (~missing).float()
+    known = images.masked_fill(missing, 0)
+    for radius in _FILL_RADII:
+        if not missing.any():
+            break
+        share = _box_mean(present, radius)
+        reached = missing & (share > 0)
+        images = torch.where(reached, _box_mean(known, radius) / share, images)
+        missing = missing & ~reached
+    return images
+
+
+def within_local_range(result: Tensor, raw: Tensor, missing: Tensor | None) -> Tensor:
+    """`result` kept between the darkest and brightest `raw` pixel nearby.
+
+    This leaves blank areas exactly as they are, and allows no negative photon counts and
+    nothing above saturation. Sides are multiples of the grid.
+    """
+    count, height, width = raw.shape
+    cells = (count, height // GRID, GRID, width // GRID, GRID)
+
+    def highest(images: Tensor) -> Tensor:
+        if missing is not None:
+            images = images.masked_fill(missing, -torch.inf)
+        return F.max_pool2d(images.reshape(cells).amax(2).amax(3), 3, 1, 1)[:, :, None, :, None]
+
+    return result.reshape(cells).clamp(-highest(-raw), highest(raw)).view(raw.shape)
