@@ -1,0 +1,134 @@
+"""The public functions: arrays in, arrays out."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from napari_noise2vst.errors import InputError
+from napari_noise2vst.progress import finish
+from napari_noise2vst.settings import Settings
+from napari_noise2vst.stacks import fitting
+from napari_noise2vst.stacks.copying import stored_pieces
+from napari_noise2vst.stacks.job import Job
+from napari_noise2vst.stacks.stack import Stack
+from napari_noise2vst.stacks.trust import ChannelReport, Tally
+from napari_noise2vst.vst.fitted import VST
+
+
+def fit(
+    image: Any,
+    *,
+    axes: str | None = None,
+    recipe: str = "fast",
+    denoiser: str = "builtin",
+    device: str = "auto",
+    seed: int = 0,
+    channels: Sequence[int] | None = None,
+) -> VST:
+    """Learn one variance-stabilising transform per channel from the noisy image itself.
+
+    Parameters
+    ----------
+    image : array of integers or floats, two dimensions or more
+        Anything with a shape, a dtype and slicing. The fast recipe reads only a few planes.
+    axes : str, optional
+        One letter per dimension: Y and X for the plane, C for channels, S for RGB samples, and
+        any other for planes that share a transform. By default the last two long axes are the
+        plane and the shortest of 8 or fewer is C.
+    recipe : {"fast", "paper"}
+    denoiser : {"builtin", "ffdnet", "drunet"}
+        The network to fit through. Any may denoise with the result.
+    device : {"auto", "cpu", "cuda", "cuda:N", "mps"}
+    seed : int
+        The same seed gives the same fit on the same device.
+    channels : sequence of int, optional
+        Fit only these channels, counted from 0.
+
+    Returns
+    -------
+    VST
+    """
+    settings = Settings(denoiser, recipe, str(device), seed, fit_through=denoiser)
+    return finish(fitting.fit_stack(Stack.of(image, axes), settings, channels))
+
+
+def denoise(
+    image: Any,
+    vst: VST | None = None,
+    *,
+    axes: str | None = None,
+    denoiser: str = "builtin",
+    device: str = "auto",
+    recipe: str = "fast",
+    seed: int = 0,
+    channels: Sequence[int] | None = None,
+) -> Any:
+    """Remove the noise from every plane of an image.
+
+    Parameters
+    ----------
+    image, axes, device
+        As for `fit`. The image is never changed.
+    vst : VST, optional
+        An earlier fit. Without one the image is fitted first, through an FFDNet.
+    denoiser : {"builtin", "ffdnet", "drunet"}
+    recipe, seed
+        As for `fit`; used only without `vst`.
+    channels : sequence of int, optional
+        Denoise only these channels; the others are copied.
+
+    Returns
+    -------
+    array of float32, in the image's shape and units
+        A lazy dask array if `image` is one, else a NumPy array.
+
+    Raises
+    ------
+    FitMismatchError
+        If `vst` was fitted to other channels or other noise.
+    """
+    stack = Stack.of(image, axes)
+    job = Job(stack, Settings(denoiser, recipe, str(device), seed), channels)
+    if "dask.array" in sys.modules and isinstance(image, sys.modules["dask.array"].Array):
+        from napari_noise2vst.stacks.lazy import denoise_lazily
+
+        return denoise_lazily(job, vst)
+    finish(job.prepare(vst))
+    finish(job.fit())
+    result = np.empty(stack.data.shape, np.float32)
+    for produced in job.produce():
+        stack.place(produced.piece, result)
+    return result
+
+
+def report(image: Any, denoised: Any, vst: VST, *, axes: str | None = None) -> list[ChannelReport]:
+    """Say what denoising did to each fitted channel, as the dock's Check tab does.
+
+    Parameters
+    ----------
+    image, axes
+        As for `fit`.
+    denoised : array of the image's shape
+    vst : VST
+        The fit that `denoised` was made with.
+
+    Returns
+    -------
+    list of ChannelReport
+        Print one for plain words, or read its figures.
+    """
+    stack = Stack.of(image, axes)
+    if tuple(denoised.shape) != tuple(stack.data.shape):
+        raise InputError(
+            f"The result has shape {tuple(denoised.shape)} and the image "
+            f"{tuple(stack.data.shape)}. Pass the result of denoising this image."
+        )
+    fitting.check_channels(vst, stack, [])
+    tally = Tally(stack)
+    for stored in stored_pieces(replace(stack, data=denoised)):
+        piece = stored.piece
+        tally.add(replace(stored, raw=stack.read(piece.plane, piece.rows, piece.columns)))
+    return finish(tally.reports(vst.fitted))

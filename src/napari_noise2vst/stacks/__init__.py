@@ -1,0 +1,1 @@
+"""Whole images: their axes, their planes, and their files."""

@@ -1,0 +1,40 @@
+"""A batch as the command and the dock both describe it."""
+
+import os
+import shlex
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from napari_noise2vst.settings import ExportOptions, Settings
+
+
+@dataclass(frozen=True)
+class Request:
+    inputs: tuple[str, ...]  # Files, folders and patterns.
+    output: Path
+    settings: Settings = field(default_factory=Settings)
+    export: ExportOptions = field(default_factory=ExportOptions)
+    axes: str | None = None
+    channels: tuple[int, ...] | None = None
+    vst: Path | None = None
+    overwrite: bool = False
+    report: Path | None = None
+
+    def command(self) -> str:
+        """The command that does the same, quoted for this system's shell."""
+        words = ["noise2vst", "denoise", *self.inputs, "-o", str(self.output)]
+        chosen = {
+            "axes": self.axes,
+            "channels": self.channels and ",".join(map(str, self.channels)),
+            "vst": self.vst,
+            "report": self.report,
+            "overwrite": self.overwrite or None,
+        }
+        for options in (self.settings, self.export):
+            defaults = vars(type(options)())
+            chosen |= {key: value for key, value in vars(options).items() if value != defaults[key]}
+        for key, value in chosen.items():
+            if value is not None:
+                words += [f"--{key.replace('_', '-')}", *([] if value is True else [str(value)])]
+        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
