@@ -1,0 +1,1 @@
+"""The napari dock. Only this package knows napari and Qt."""

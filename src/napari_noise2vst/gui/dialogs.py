@@ -1,0 +1,51 @@
+"""Asking the user where things go. Each returns None if the dialog is cancelled."""
+
+import re
+from pathlib import Path
+
+from qtpy.QtWidgets import QFileDialog, QWidget
+
+_IMAGEJ, _OME = "ImageJ TIFF (*.tif)", "OME-TIFF (*.ome.tif)"
+_FITS = "Fit (*.json)"
+_TABLE, _FIGURE = "Table (*.csv)", "Figure (*.png)"
+
+
+def suggestion(name: str, file: Path | None) -> str:
+    """A path without suffix for what was made from the layer `name`, beside its `file`."""
+    stem = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name).removesuffix(".ome")
+    return str((file.parent if file else Path()) / stem)
+
+
+def _to_save(parent: QWidget, title: str, start: str, kinds: dict[str, str]) -> Path | None:
+    """`kinds` maps each filter to its suffix, which is added where the user typed none."""
+    name, kind = QFileDialog.getSaveFileName(parent, title, start, ";;".join(kinds))
+    if not name:
+        return None
+    path, suffix = Path(name), kinds.get(kind, next(iter(kinds.values())))
+    if name.lower().endswith((*kinds.values(), ".tiff")):
+        return path
+    completed = Path(name + suffix)
+    # The dialog asked about replacing the name as typed, so it must ask again about this one.
+    return _to_save(parent, title, str(completed), kinds) if completed.exists() else completed
+
+
+def export_target(parent: QWidget, start: str) -> Path | None:
+    return _to_save(parent, "Export TIFF", f"{start}_denoised", {_IMAGEJ: ".tif", _OME: ".ome.tif"})
+
+
+def fit_target(parent: QWidget, start: str) -> Path | None:
+    return _to_save(parent, "Save fit", f"{start}.vst.json", {_FITS: ".json"})
+
+
+def curve_target(parent: QWidget, start: str) -> Path | None:
+    return _to_save(parent, "Export curve", f"{start}_curve", {_TABLE: ".csv", _FIGURE: ".png"})
+
+
+def fit_source(parent: QWidget) -> Path | None:
+    name, _ = QFileDialog.getOpenFileName(parent, "Load fit", "", _FITS)
+    return Path(name) if name else None
+
+
+def folder(parent: QWidget, title: str) -> Path | None:
+    name = QFileDialog.getExistingDirectory(parent, title)
+    return Path(name) if name else None

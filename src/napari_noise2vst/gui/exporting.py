@@ -1,0 +1,102 @@
+"""Layers to files, for the dock's button and for napari's Save menu."""
+
+from collections.abc import Generator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import napari
+import numpy as np
+from napari.layers import Image
+from qtpy.QtCore import QEventLoop, Qt, QThread
+from qtpy.QtWidgets import QApplication, QProgressDialog
+
+from napari_noise2vst.errors import InputError
+from napari_noise2vst.gui.describing import describe
+from napari_noise2vst.gui.snapshot import Snapshot
+from napari_noise2vst.gui.worker import Worker
+from napari_noise2vst.progress import Progress, finish, relay
+from napari_noise2vst.settings import ExportOptions
+from napari_noise2vst.stacks.copying import stored_pieces
+
+if TYPE_CHECKING:
+    from napari_noise2vst.stacks.files.export import Exported
+
+
+def export_layers(
+    layers: Sequence[Snapshot], path: Path, options: ExportOptions
+) -> Generator[Progress, None, "Exported"]:
+    """Layers of one shape become channels; others become images of their own."""
+    from napari_noise2vst.stacks.files import export  # Slow to import.
+
+    for layer in layers:
+        if not layer.made.get("finished", True):
+            raise InputError(f"{layer.name} is not denoised to the end. Wait for it, then export.")
+    alone = [describe([layer])[0] for layer in layers]
+    are_channels = len({stack.data.shape for stack in alone}) == 1 and all(
+        stack.size("S") == 1 and not (layer.made and stack.size("C") > 1)
+        for layer, stack in zip(layers, alone, strict=True)
+    )
+    sources = []
+    for group in [layers] if are_channels else [[layer] for layer in layers]:
+        stack, _ = describe(group)
+        dtype = np.result_type(
+            *(layer.made.get("input_dtype", layer.data.dtype) for layer in group)
+        )
+        records = [layer.made.get("record", {}) for layer in group]
+        record = records[0] if all(one == records[0] for one in records) else {"layers": records}
+        sources.append(export.Source(stack, dtype, partial(stored_pieces, stack), record))
+    # The file dialog asked only about the name that was typed.
+    for target in export.plan(sources, path, options)[1]:
+        if target.exists() and target != path:
+            raise InputError(f"{target} exists and would be replaced. Choose another name.")
+    # Only the counts travel to the window; the pixels would pile up in its queue.
+    work = export.export(sources, path, options)
+    return (yield from relay(work, lambda step: Progress("Writing", step.done, step.total)))
+
+
+def _wait_for(work: Generator[Progress, None, "Exported"]) -> "Exported | None":
+    """A writer must return its files, so the window is kept alive around it. None if cancelled."""
+    dialog = QProgressDialog("Saving…", "Cancel", 0, 1000, QApplication.activeWindow())
+    dialog.setWindowModality(Qt.WindowModality.ApplicationModal)
+    dialog.setAutoReset(False)
+    worker, loop, outcomes = Worker(dialog), QEventLoop(), []
+
+    def end(outcome: Any = None) -> None:
+        outcomes.append(outcome)
+        worker.cancel()
+        loop.quit()
+
+    dialog.canceled.connect(end)
+    worker.start(
+        work, end, end, lambda steps: dialog.setValue(1000 * steps[-1].done // steps[-1].total)
+    )
+    dialog.show()
+    loop.exec()
+    dialog.hide()
+    dialog.deleteLater()
+    outcome: Exported | Exception | None = outcomes[0]
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def write_layers(path: str, layer_data: Sequence[tuple[Any, dict[str, Any], str]]) -> list[str]:
+    """napari's writer contribution: results as float32, other images in their own type."""
+    # napari passes a layer's properties but not the file behind it, which holds the calibration.
+    viewer = napari.current_viewer()
+    shown = [layer for layer in (viewer.layers if viewer else ()) if isinstance(layer, Image)]
+    layers = [
+        Snapshot.of(
+            next((one for one in shown if one.data is data), None) or Image(data, **properties)
+        )
+        for data, properties, _ in layer_data
+    ]
+    options = ExportOptions(dtype="float32" if any(layer.made for layer in layers) else "input")
+    work = export_layers(layers, Path(path), options)
+    application = QApplication.instance()
+    has_window = (
+        viewer is not None and application and application.thread() is QThread.currentThread()
+    )
+    exported = _wait_for(work) if has_window else finish(work)
+    return [] if exported is None else list(map(str, exported.paths))

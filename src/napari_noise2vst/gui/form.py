@@ -1,0 +1,198 @@
+"""The dock's controls and where they sit. What they do is in the dock."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit
+from napari.utils.theme import get_theme
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap
+from qtpy.QtWidgets import QComboBox, QLineEdit, QProgressBar, QTabWidget, QVBoxLayout, QWidget
+from superqt import QCollapsible
+
+from napari_noise2vst import settings
+from napari_noise2vst.gui.controls import button, narrow, plain_label, row
+from napari_noise2vst.gui.picker import Picker
+from napari_noise2vst.gui.plots import NoisePlot, TransformPlot
+from napari_noise2vst.settings import ExportOptions, Settings
+from napari_noise2vst.stacks.trust import ChannelReport
+from napari_noise2vst.vst.transform import Transform
+
+
+def _column(*parts: object) -> QWidget:
+    page = QWidget()
+    layout = QVBoxLayout(page)
+    layout.setContentsMargins(0, 2, 0, 0)
+    layout.setSpacing(4)
+    for part in parts:
+        (layout.addWidget if isinstance(part, QWidget) else layout.addLayout)(part)  # type: ignore[operator]
+    return page
+
+
+class Form(QWidget):
+    def __init__(self, picker: Picker) -> None:
+        super().__init__()
+        self.denoise = button("Denoise", "Learn this image's noise and add a denoised layer.")
+        self.cancel = button("Cancel", "Stop, and discard whatever is unfinished.")
+        self.refit = button("Refit", "Drop the loaded fit and learn this image's own noise.")
+        self.progress = QProgressBar()
+        self.progress.setToolTip("How far the current step has come.")
+        self.status = plain_label("What is happening, or what went wrong.")
+
+        self.channel = narrow(QComboBox())
+        self.channel.setToolTip("The channel that is plotted. It follows the one on screen.")
+        self.transform_plot, self.noise_plot = TransformPlot(), NoisePlot()
+        self.verdict = plain_label("Measured on this channel's raw and denoised pixels.")
+        self.tabs = QTabWidget()
+        self.tabs.addTab(_column(self.transform_plot), "Transform")
+        self.tabs.addTab(_column(self.noise_plot, self.verdict), "Check")
+        self.tabs.setTabToolTip(0, "The curves, as they are learned.")
+        self.tabs.setTabToolTip(1, "Can the result be trusted?")
+        self.tabs.setCornerWidget(self.channel)
+        self.channel.setMinimumWidth(130)
+
+        self.flip = button("Show raw", "Flip between the raw and the denoised image.")
+        self.add_noise = button(
+            "Add noise layer", "Add raw minus denoised. It should show no structure."
+        )
+        self.export = button(
+            "Export TIFF…", "Save the result with its axes and calibration, for Fiji."
+        )
+
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(4, 4, 4, 4)
+        layout.setSpacing(4)
+        layout.addWidget(picker)
+        layout.addLayout(row(self.denoise, self.cancel, self.refit))
+        layout.addWidget(self.progress)
+        layout.addWidget(self.status)
+        layout.addWidget(self.tabs, stretch=1)
+        layout.addLayout(row(self.flip, self.add_noise, self.export))
+        self.sections = [
+            self._section("Settings", self._settings()),
+            self._section("Fit, export and folders", self._more()),
+        ]
+        for section in self.sections:
+            layout.addWidget(section)
+        self.refit.hide()
+        self._plotted: tuple[object, object] = (None, None)
+
+    def _section(self, title: str, content: QWidget) -> QCollapsible:
+        section = QCollapsible(title)
+        section.setDuration(0)
+        section.addWidget(content)
+        section.toggleButton().setToolTip(f"Show or hide: {title.lower()}.")
+        for layout in (section.layout(), section.content().layout()):
+            if layout is not None:
+                layout.setContentsMargins(0, 0, 0, 0)
+        return section
+
+    def _settings(self) -> QWidget:
+        self.denoiser = ComboBox(
+            label="Denoiser",
+            choices=settings.DENOISERS,
+            tooltip="builtin is fastest and works offline. The published ffdnet and drunet are "
+            "downloaded on first use.",
+        )
+        self.recipe = ComboBox(
+            label="Recipe",
+            choices=settings.RECIPES,
+            tooltip="fast takes about a second. paper is the published recipe: it takes minutes "
+            "and assumes independent noise.",
+        )
+        self.device = ComboBox(
+            label="Device", choices=settings.DEVICES, tooltip="auto takes a GPU if there is one."
+        )
+        self.weights = FileEdit(
+            label="Weights",
+            mode="d",
+            tooltip="A folder that holds ffdnet_gray.pth or drunet_gray.pth.",
+        )
+        for part in (self.weights.line_edit, self.weights.choose_btn):
+            part.tooltip = self.weights.tooltip
+        self._choices = Container(widgets=[self.denoiser, self.recipe, self.device, self.weights])
+        self._choices.margins = (0, 0, 0, 0)
+        return _column(self._choices.native)
+
+    def _more(self) -> QWidget:
+        self.save_fit = button(
+            "Save fit…", "Save the transforms, to treat a whole experiment alike."
+        )
+        self.load_fit = button("Load fit…", "Use saved transforms instead of learning new ones.")
+        self.save_curve = button("Export curve…", "Save the curves as a CSV table or a PNG figure.")
+        self.keep_type = CheckBox(
+            text="Export in the input's type",
+            tooltip="Round and clip to the input's type instead of saving 32-bit floats.",
+        )
+        self.per_channel = CheckBox(
+            text="Export one file per channel", tooltip="Their names end in _c0, _c1 and so on."
+        )
+        self.run_folder = button(
+            "Run on folder…", "Denoise every image in a folder with these settings."
+        )
+        self.command = QLineEdit()
+        self.command.setReadOnly(True)
+        self.command.setToolTip("The command that does the same outside napari.")
+        return _column(
+            row(self.save_fit, self.load_fit, self.save_curve),
+            self.keep_type.native,
+            self.per_channel.native,
+            row(self.run_folder, self.command),
+        )
+
+    def settings(self) -> Settings:
+        folder = self.weights.line_edit.value.strip()
+        return Settings(
+            self.denoiser.value,
+            self.recipe.value,
+            self.device.value,
+            weights=Path(folder) if folder else None,
+        )
+
+    def export_options(self, format: str = "auto") -> ExportOptions:
+        return ExportOptions(
+            format, "input" if self.keep_type.value else "float32", self.per_channel.value
+        )
+
+    def show_channels(self, names: list[str], current: int | None) -> None:
+        if names != [self.channel.itemText(index) for index in range(self.channel.count())]:
+            self.channel.clear()
+            self.channel.addItems(names)
+        self.channel.setVisible(len(names) > 1)
+        if current is not None:
+            self.channel.setCurrentIndex(current)
+
+    def show_channel(
+        self, transform: Transform | None, losses: Sequence[float], report: ChannelReport | None
+    ) -> None:
+        if (transform, report) == self._plotted:
+            return
+        self._plotted = transform, report
+        self.transform_plot.show_fit(transform, losses)
+        self.noise_plot.show_report(report)
+        self.verdict.setText("\n".join(report.sentences()) if report else "")
+
+    def show_device(self, name: str) -> None:
+        self.sections[0].setText(f"Settings (on {name})")
+
+    def set_theme(self, name: str) -> None:
+        self.transform_plot.set_theme(name)
+        self.noise_plot.set_theme(name)
+        for section in self.sections:
+            # superqt draws its arrows in the palette's colour, which napari's themes do not set.
+            section.toggleButton().setStyleSheet("text-align: left; background: transparent;")
+            section.setExpandedIcon(_arrow("▼", name))
+            section.setCollapsedIcon(_arrow("▶", name))
+
+
+def _arrow(symbol: str, theme: str) -> QIcon:
+    picture = QPixmap(32, 32)
+    picture.fill(Qt.GlobalColor.transparent)
+    painter = QPainter(picture)
+    painter.setPen(QColor(get_theme(theme).text.as_hex(format="long")))
+    font = painter.font()
+    font.setPixelSize(22)
+    painter.setFont(font)
+    painter.drawText(picture.rect(), Qt.AlignmentFlag.AlignCenter, symbol)
+    painter.end()
+    return QIcon(picture)

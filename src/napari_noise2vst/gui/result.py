@@ -1,0 +1,192 @@
+"""One run's result in the viewer: its layers while they fill, and afterwards."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from napari.layers import Image
+from napari.viewer import Viewer
+
+from napari_noise2vst.gui.describing import Header
+from napari_noise2vst.gui.snapshot import METADATA_KEY, full_resolution
+from napari_noise2vst.gui.tasks import Finished, PlaneDone, Prepared
+from napari_noise2vst.progress import Progress
+from napari_noise2vst.settings import Settings
+from napari_noise2vst.stacks.events import Learning
+from napari_noise2vst.stacks.files.record import record_of
+from napari_noise2vst.stacks.stack import Plane, Stack
+from napari_noise2vst.stacks.views import Difference
+from napari_noise2vst.vst.transform import Transform
+
+_GEOMETRY = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
+_LOOK = (
+    "colormap",
+    "contrast_limits",
+    "gamma",
+    "blending",
+    "opacity",
+    "interpolation2d",
+    "rendering",
+)
+
+
+def _like(source: Image, names: Sequence[str]) -> dict[str, Any]:
+    copied = {name: getattr(source, name) for name in names}
+    if "affine" in copied:
+        copied["affine"] = source.affine.affine_matrix.copy()
+    return copied
+
+
+class Result:
+    def __init__(self, viewer: Viewer, sources: list[Image], settings: Settings) -> None:
+        self.viewer, self.sources, self.settings = viewer, sources, settings
+        self.layers: list[Image] = []
+        self.prepared: Prepared | None = None
+        self.finished: Finished | None = None
+        self.transforms: dict[int, Transform] = {}
+        self.losses: dict[int, tuple[float, ...]] = {}
+        self._raw = [full_resolution(source) for source in sources]
+        self._was_visible = [source.visible for source in sources]
+        self._done: set[Plane] = set()
+        self._index: tuple[int, ...] = ()
+        self.follow_view()
+
+    def follow_view(self) -> None:
+        source = self.sources[0]
+        point = np.nan_to_num(source.world_to_data(self.viewer.dims.point))
+        self._index = tuple(
+            int(np.clip(round(at), 0, n - 1))
+            for at, n in zip(point, self._raw[0].shape, strict=False)
+        )
+
+    def on_screen(self, stack: Stack) -> list[Plane]:
+        """The planes that the sliders show. Safe to call from the worker's thread."""
+        are_joined = len(self.sources) > 1
+        position = dict(zip(stack.axes[are_joined:], self._index, strict=False))
+        return [
+            tuple(({"C": c, "S": s} | position)[axis] for axis in stack.plane_axes)
+            for c in range(len(self.sources))
+            for s in range(1 if "S" in position else stack.size("S"))
+        ]
+
+    def channel_on_screen(self) -> int | None:
+        """None where several are shown and none is selected."""
+        if self.prepared is None:
+            return None
+        planes = self.on_screen(self.prepared.stack)
+        if len(planes) == 1:
+            return self.prepared.stack.channel_of(planes[0])
+        active = self.viewer.layers.selection.active
+        groups = [group for group in (self.sources, self.layers) if active in group]
+        return groups[0].index(active) if groups and len(self.sources) > 1 else None
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the view is of a plane that has no result yet."""
+        return self.prepared is None or not self._done.issuperset(
+            self.on_screen(self.prepared.stack)
+        )
+
+    def take(self, steps: Sequence[Progress]) -> None:
+        arrived = set()
+        for step in steps:
+            if isinstance(step, Prepared):
+                self.prepared = step
+            elif isinstance(step, Learning):
+                self.transforms[step.channel] = step.step.transform
+                self.losses[step.channel] = step.step.losses
+            elif isinstance(step, PlaneDone):
+                arrived.add(step.plane)
+                if step.transform is not None:
+                    self.transforms[step.channel] = step.transform
+        self._done |= arrived
+        if self.prepared is None or not arrived:
+            return
+        if not self.layers:
+            self._add_layers(self.prepared)
+        elif not arrived.isdisjoint(self.on_screen(self.prepared.stack)):
+            for layer in self.layers:
+                layer.refresh(extent=False)
+
+    def _add_layers(self, prepared: Prepared) -> None:
+        for source, array in zip(self.sources, prepared.storage.arrays, strict=True):
+            layer = Image(
+                array,
+                name=f"{source.name} (unfinished)",
+                rgb=source.rgb,
+                multiscale=False,
+                metadata={METADATA_KEY: {"finished": False}},
+                **_like(source, _GEOMETRY + _LOOK),
+            )
+            layer.contrast_limits_range = source.contrast_limits_range
+            self.layers.append(layer)
+            self.viewer.add_layer(layer)
+        # Unfinished planes are transparent, and the raw image must not pass for them.
+        self.show_raw(False)
+
+    def finish(self, finished: Finished) -> None:
+        assert self.prepared is not None
+        self.finished, stack = finished, self.prepared.stack
+        header, folder = Header.of(stack), self.prepared.storage.folder
+        name = stack.files[0].name if stack.files else stack.name
+        record = record_of(name, stack.axes, self.settings.denoiser, finished.vst)
+        for index, (source, layer) in enumerate(zip(self.sources, self.layers, strict=True)):
+            layer.metadata[METADATA_KEY] = {
+                "finished": True,
+                "record": record,
+                "shape": list(layer.data.shape),
+                "header": (header.of_channel(index) if len(self.layers) > 1 else header).to_dict(),
+                "input_dtype": np.dtype(self._raw[index].dtype).name,
+                "stored_in": folder and str(folder),
+            }
+            layer.name = f"{source.name} denoised"
+            layer.refresh(extent=False)
+            # A source that shows through, as additive channels do, would add its noise back.
+            is_covered = (
+                len(self.layers) == 1 and layer.blending != "additive" and layer.opacity == 1
+            )
+            source.visible = self._was_visible[index] and is_covered
+
+    def discard(self) -> None:
+        for layer in self.layers:
+            if layer in self.viewer.layers:
+                self.viewer.layers.remove(layer)
+        if self.layers:
+            for source, was_visible in zip(self.sources, self._was_visible, strict=True):
+                source.visible = was_visible
+
+    @property
+    def shows_raw(self) -> bool:
+        return bool(self.layers) and not any(layer.visible for layer in self.layers)
+
+    def show_raw(self, raw: bool) -> None:
+        for source, layer in zip(self.sources, self.layers, strict=True):
+            source.visible, layer.visible = raw, not raw
+
+    def add_removed_noise(self) -> None:
+        assert self.finished is not None and self.prepared is not None
+        deviations = [report.noise_removed or 1.0 for report in self.finished.reports]
+        for index, (source, layer) in enumerate(zip(self.sources, self.layers, strict=True)):
+            limit = 3 * (deviations[index] if len(self.layers) > 1 else max(deviations))
+            axes = self.prepared.stack.axes[-layer.data.ndim :]
+            noise = da.from_array(
+                Difference(self._raw[index], layer.data),
+                chunks=tuple(
+                    -1 if axis in "YX" or (axis == "S" and source.rgb) else 1 for axis in axes
+                ),
+                name=False,
+                fancy=False,
+                meta=np.empty((0,) * len(axes), np.float32),
+            )
+            self.viewer.add_image(
+                noise[..., :3] if source.rgb else noise,
+                name=f"{source.name} removed noise",
+                rgb=source.rgb,
+                contrast_limits=(-limit, limit),
+                metadata={
+                    METADATA_KEY: layer.metadata[METADATA_KEY]
+                    | {"record": {}, "input_dtype": "float32"}
+                },
+                **_like(source, _GEOMETRY),
+            )

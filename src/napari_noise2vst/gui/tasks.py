@@ -1,0 +1,115 @@
+"""What the dock runs on its thread. Whatever loads torch is imported there, not here."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from napari_noise2vst.gui.describing import describe
+from napari_noise2vst.gui.picker import Choice
+from napari_noise2vst.progress import Progress
+from napari_noise2vst.settings import Settings
+from napari_noise2vst.stacks.batch.request import Request
+from napari_noise2vst.stacks.events import Produced
+from napari_noise2vst.stacks.stack import Plane, Stack
+from napari_noise2vst.stacks.storage import Storage
+from napari_noise2vst.stacks.trust import ChannelReport, Tally
+from napari_noise2vst.stacks.views import Joined
+from napari_noise2vst.vst.fitted import VST
+from napari_noise2vst.vst.transform import Transform
+
+if TYPE_CHECKING:
+    from napari_noise2vst.stacks.fitting import FitMemory
+
+_STARTING = Progress("Starting", 0, 1)
+
+
+@dataclass(frozen=True)
+class Prepared(Progress):
+    """The stack as it was understood, and the still empty room for its result."""
+
+    stack: Stack
+    storage: Storage
+
+
+@dataclass(frozen=True)
+class PlaneDone(Progress):
+    plane: Plane
+    channel: int
+    transform: Transform | None
+
+
+@dataclass(frozen=True)
+class Finished:
+    vst: VST
+    reports: list[ChannelReport]
+
+
+@contextmanager
+def _sparing_a_core() -> Iterator[None]:
+    import torch
+
+    cores = torch.get_num_threads()
+    torch.set_num_threads(cores - 1 if cores >= 4 else cores)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(cores)
+
+
+def find_device(name: str) -> Generator[Progress, None, str]:
+    """Also loads the code that denoises, while the user is still choosing."""
+    yield _STARTING
+    import napari_noise2vst.stacks.job  # noqa: F401
+    from napari_noise2vst.denoisers.devices import choose_device, describe
+
+    return describe(choose_device(name))
+
+
+def denoise(
+    choice: Choice,
+    settings: Settings,
+    vst: VST | None,
+    memory: "FitMemory",
+    on_screen: Callable[[Stack], Sequence[Plane]],
+) -> Generator[Progress, None, Finished]:
+    yield _STARTING
+    from napari_noise2vst.stacks.job import Job
+
+    stack, _ = describe(choice.snapshots, choice.axes)
+    count = len(choice.layers)
+    job = Job(
+        stack, settings, None if choice.are_layers_channels else choice.channels, memory=memory
+    )
+    storage, tally = Storage(), Tally(stack)
+    try:
+        with _sparing_a_core():
+            yield from job.prepare(vst)
+            shape = tuple(choice.snapshots[0].data.shape)
+            yield from storage.allocate(count, shape, stack.axes[-len(shape) :])
+            yield Prepared("Starting", 0, 1, stack, storage)
+            target: Any = Joined(storage.arrays) if count > 1 else storage.arrays[0]
+            for step in job.produce_on_demand(lambda: on_screen(stack)):
+                if not isinstance(step, Produced):
+                    yield step
+                    continue
+                stack.place(step.piece, target)
+                tally.add(step)
+                position = (step.activity, step.done, step.total)
+                channel = stack.channel_of(step.piece.plane)
+                done = PlaneDone(*position, step.piece.plane, channel, job.transforms.get(channel))
+                yield done if step.ends_plane else Progress(*position)
+            return Finished(job.vst, (yield from tally.reports(job.transforms)))
+    except BaseException:
+        storage.discard()
+        raise
+
+
+def run_folder(request: Request) -> Generator[Progress, None, str]:
+    yield _STARTING
+    from napari_noise2vst.stacks.batch.running import REPORT_NAME, run_batch, summary
+
+    with _sparing_a_core():
+        outcomes = yield from run_batch(request)
+    failures = [outcome.message for outcome in outcomes if outcome.status == "failed"]
+    return " ".join([f"{summary(outcomes)}; see {request.output / REPORT_NAME}.", *failures[:1]])
