@@ -40,9 +40,9 @@ def _stabilised(d: Draws, scene: Tensor) -> tuple[Tensor, Tensor]:
         return curve + (value - above) * slope(above)
 
     # The expectation is tabulated by simulation; subtracting the tangent removes most of its error.
-    levels = 48
+    levels = 32
     means = brightest * torch.linspace(0, 1, levels)[None, :, None] ** 2
-    trials = expose(means.expand(-1, -1, 512))
+    trials = expose(means.expand(-1, -1, 384))
     tangent = slope(means + 0.5) * (means < ceiling) * (trials - means)
     table = (transform(trials) - tangent).mean(2)
     position = (light / brightest).flatten(1)
@@ -72,8 +72,8 @@ def _mixed(d: Draws, images: Tensor) -> tuple[Tensor, Tensor]:
     """Mix neighbouring pixels of (N, K, H, W) images as electronics or resampling would."""
     fy, fx = d.frequencies()
     case = d.uniform(0, 1)
-    faint, one_axis = (case > 0.45) & (case < 0.6), (case >= 0.6) & (case < 0.72)
-    both_axes, resampled = (case >= 0.72) & (case < 0.92), case >= 0.92
+    faint, one_axis = (case > 0.5) & (case < 0.68), (case >= 0.68) & (case < 0.77)
+    both_axes, resampled = (case >= 0.77) & (case < 0.94), case >= 0.94
     kind, along_y = d.uniform(0, 5) * ~faint, d.chance(0.5)
     strength = d.uniform(0.1, 1) * torch.where(faint, 0.2, 1)
     other = torch.where(d.chance(0.6), strength, d.uniform(0, 1))
@@ -112,15 +112,15 @@ def training_pairs(scene: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     correlation = _correlation(probe + rounding)
     correlation += (0.01 + 0.03 * is_blotchy[:, 0]) * torch.randn_like(correlation)
     # Colour cameras add blotches and lines that the two lags do not tell of.
-    blotches = (is_blotchy & d.chance(0.5)) * d.uniform(0, 0.45) * d.smooth(1, 3)
+    blotches = (is_blotchy & d.chance(0.55)) * d.uniform(0.05, 0.45) * d.smooth(1, 3)
     lines = d.chance(0.04) | is_blotchy & d.chance(0.3)
     lines = lines * d.uniform(0, 0.15) * d.normal(d.size)
     lines = torch.where(d.chance(0.5), lines, lines.transpose(1, 2))
-    # Hot pixels belong to the target: they stay, and must not spread.
-    hot = torch.rand_like(clean) < d.chance(0.1) * d.log_uniform(1e-4, 3e-3)
-    clean = clean + hot * (5 + 15 * torch.rand_like(clean) ** 2)
+    # Hot pixels count as noise. A network that learns to keep them keeps noise's tallest peaks too.
+    is_hot = torch.rand_like(clean) < d.chance(0.08) * d.log_uniform(1e-4, 2e-3)
+    noise = noise + is_hot * (4 + 9 * torch.rand_like(clean))
     clean = clean - clean.mean((1, 2), keepdim=True)
-    misjudged = ((0.06 + 0.06 * is_blotchy) * d.normal()).exp()
+    misjudged = ((0.05 + 0.06 * is_blotchy) * d.normal()).exp()
     noisy = (clean + noise + rounding + blotches + lines) * misjudged
     inner = (slice(None), None, slice(MARGIN, -MARGIN), slice(MARGIN, -MARGIN))
     return noisy[inner], (clean * misjudged)[inner], correlation

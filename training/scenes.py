@@ -40,7 +40,7 @@ def _curves(d: Draws, most: int, count: Tensor, length: Tensor, bend: Tensor) ->
 
 def filaments(d: Draws) -> Tensor:
     """Actin and microtubules: long thin curves, often in bundles."""
-    count, length = d.log_uniform(8, 700), d.log_uniform(40, 250)
+    count, length = d.log_uniform(10, 700), d.log_uniform(30, 200)
     thin = _curves(d, 700, count, length, d.log_uniform(0.002, 0.06))
     thick = _curves(d, 40, d.log_uniform(1, 40), length, d.log_uniform(0.002, 0.04))
     return thin + d.log_uniform(0.3, 8) * d.blurred(thick, d.uniform(0.3, 2.5)).clamp(min=0)
@@ -66,9 +66,9 @@ def spots(d: Draws) -> Tensor:
 
 def membranes(d: Draws) -> Tensor:
     """A tissue: the walls between cells, with unevenly filled insides."""
-    most = 200
+    most = 100
     y, x = d.warped_grid(4)
-    absent = 1e4 * ~_first(most, d.log_uniform(8, most))
+    absent = 1e4 * ~_first(most, d.log_uniform(5, most))
     seed_y, seed_x = d.uniform(0, d.size, most) + absent, d.uniform(0, d.size, most)
     stretch = d.log_uniform(0.6, 1.7)[..., None]
     distance = torch.hypot(
@@ -95,7 +95,7 @@ def _ellipses(d: Draws, most: int, radius: Tensor, warp: float) -> tuple[Tensor,
 
 def nuclei(d: Draws) -> Tensor:
     """Ovals with chromatin, nucleoli and sometimes a bright rim."""
-    most, size = 60, d.log_uniform(7, 45)
+    most, size = 40, d.log_uniform(7, 45)
     radius = size * d.uniform(0.75, 1.25, most)
     depth = (1 - torch.hypot(*_ellipses(d, most, radius, 2.5))) * radius[..., None]
     present = _first(most, 1 + d.uniform(0.1, 1) * (d.size / size) ** 2 / 7)[..., None]
@@ -111,7 +111,7 @@ def nuclei(d: Draws) -> Tensor:
 
 def dead_leaves(d: Draws) -> Tensor:
     """Opaque discs and boxes that hide each other: sharp edges, corners and stripes."""
-    most = 160
+    most = 90
     along, across = _ellipses(d, most, d.log_uniform(0.5, 2) * d.log_uniform(3, 60, most), 1.5)
     boxes = torch.maximum(along.abs(), across.abs() * d.log_uniform(1, 6, most)[..., None])
     is_box = (d.uniform(0, 1, most) < d.uniform(0, 1))[..., None]
@@ -141,10 +141,10 @@ def clouds(d: Draws) -> Tensor:
 
 
 _SHARES = {
-    filaments: 4,
+    filaments: 5,
     tubules: 3,
     spots: 2,
-    membranes: 3,
+    membranes: 2,
     nuclei: 4,
     dead_leaves: 2,
     clouds: 2,
@@ -161,7 +161,7 @@ def _specimens(count: int, size: int) -> Tensor:
     outline = d.smooth(12, 40) + d.uniform(0, 0.3) * d.fractal() + d.uniform(-0.5, 1)
     cell = torch.where(d.chance(0.4), torch.sigmoid(outline * d.log_uniform(3, 60)), 1)
     labelling = d.uniform(0, 0.6) * d.smooth(6, 40) + d.uniform(0, 0.4) * d.fractal()
-    grain = d.chance(0.6) * d.uniform(0, 0.6) * d.smooth(0.4, 1.3)
+    grain = d.chance(0.75) * d.uniform(0.05, 0.6) * d.smooth(0.35, 1.3)
     return _normalised(images * cell * (labelling + grain).exp())
 
 
@@ -179,9 +179,13 @@ def scenes(count: int, size: int) -> Tensor:
     second, third = first.roll(1, 0).mT, first.roll(2, 0).flip(1)
     specimen = first + d.chance(0.6) * d.log_uniform(0.08, 1) * second
     defocused = _normalised(d.blurred(third, d.log_uniform(2, 10)))
-    width = torch.where(d.chance(0.7), d.log_uniform(0.6, 1.8), d.log_uniform(0.25, 4))
+    width = torch.where(d.chance(0.6), d.log_uniform(0.5, 1.1), d.log_uniform(1.1, 4))
+    width = torch.where(d.chance(0.07), d.uniform(0.1, 0.5), width)
     focused = d.blurred(specimen, width)
     haze = d.blurred(specimen, width * d.uniform(1.6, 4)) * d.log_uniform(0.05, 1.5)
     haze += d.blurred(specimen, d.log_uniform(5, 25)) * d.log_uniform(0.02, 1.5)
     image = _normalised(focused + d.chance(0.85) * haze)
-    return image + d.chance(0.5) * d.log_uniform(0.03, 0.8) * defocused
+    image += d.chance(0.5) * d.log_uniform(0.03, 0.8) * defocused
+    # Real specimens are seldom smooth, even where their detail is too faint to be seen.
+    faint = d.blurred(standardised(third.sqrt()) + d.uniform(0, 3) * d.white(), width)
+    return image * (d.chance(0.55) * d.uniform(0.02, 0.22) * standardised(faint).clamp(-3, 3)).exp()

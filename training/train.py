@@ -16,20 +16,20 @@ from napari_noise2vst.denoisers.compact import CompactFFDNet
 from scenes import scenes
 
 SHIPPED = Path(__file__).parents[1] / "src/napari_noise2vst/denoisers/builtin.safetensors"
-SCENE_SIZE = 224
+SCENE_SIZE = 160
 CROP = 128
 LOSS_SCALE = 4096.0  # Keeps half-precision gradients from underflowing.
-PASSES_PER_EXPOSURE = 3
+PASSES_PER_EXPOSURE = 2
 
 
 def expose(library: Tensor, count: int) -> list[Tensor]:
     """Fresh noise on random crops of `count` scenes."""
     side = CROP + 2 * MARGIN
     parts = []
-    for chosen in torch.randint(len(library), (count,)).split(1024):
+    for chosen in torch.randint(len(library), (count,)).split(1024 if library.is_cuda else 32):
         top, left = torch.randint(SCENE_SIZE - side + 1, (2,)).tolist()
         crops = library[chosen, top : top + side, left : left + side].float()
-        parts.append(training_pairs(crops.rot90(top % 4, (1, 2))))
+        parts.append(training_pairs(crops.rot90(top % 4, (1, 2)).flip(1 + left % 2)))
     return [torch.cat(part) for part in zip(*parts, strict=True)]
 
 
@@ -59,11 +59,11 @@ def train(options: argparse.Namespace) -> None:
     torch.manual_seed(options.seed)
     started = time.monotonic()
     with torch.device("cuda" if on_gpu else "cpu"):
-        chunk = min(options.scenes, 200)
+        chunk = min(options.scenes, 200 if on_gpu else 40)
         library = torch.cat(
             [scenes(chunk, SCENE_SIZE).half() for _ in range(options.scenes // chunk)]
         )
-        pool = expose(library, min(options.scenes, 8192))
+        pool = expose(library, min(options.scenes, 160 * options.batch))
         network = CompactFFDNet(**json.loads(options.shape)).to(memory_format=torch.channels_last)
         network.tail.weight.data.mul_(0.1)
         optimiser = Muon(network)
@@ -100,9 +100,9 @@ def train(options: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=SHIPPED)
-    parser.add_argument("--steps", type=int, default=100_000)
-    parser.add_argument("--scenes", type=int, default=30_000)
-    parser.add_argument("--batch", type=int, default=48)
+    parser.add_argument("--steps", type=int, default=18_000)
+    parser.add_argument("--scenes", type=int, default=4_000)
+    parser.add_argument("--batch", type=int, default=6)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--shape", default="{}", help="CompactFFDNet's arguments, as JSON")
     train(parser.parse_args())

@@ -84,7 +84,7 @@ def _denoise(arguments: argparse.Namespace, chosen: Settings) -> int:
                 from distributed import Client
             except ImportError as error:
                 raise InputError("--scheduler needs a package: pip install distributed") from error
-            client = resources.enter_context(Client(arguments.scheduler, set_as_default=False))  # type: ignore[no-untyped-call]
+            client = resources.enter_context(Client(arguments.scheduler, set_as_default=False))
         outcomes = follow(run_batch(request, client))
     print(summary(outcomes), file=sys.stderr)
     return SOME_FAILED if any(outcome.status == "failed" for outcome in outcomes) else 0

@@ -14,7 +14,8 @@ def _grain(random: np.random.Generator, size: int, width: float) -> Floats:
 
 
 def _points(places: Floats, weights: Floats, size: int) -> Floats:
-    counts = np.histogram2d(*places.reshape(2, -1), size, [[0, size]] * 2, weights=weights.ravel())
+    y, x = places.reshape(2, -1)
+    counts = np.histogram2d(y, x, size, [[0, size]] * 2, weights=weights.ravel())
     return np.asarray(counts[0])
 
 

@@ -87,11 +87,11 @@ class CompactFFDNet(nn.Module):
             features = head(F.pixel_unshuffle(binned, 2))
             if level:
                 features = self.down[level - 1](skips[-1]).add_(features)
-            for block in self.blocks_down[level]:
+            for block in self.blocks_down[level].children():
                 features = block(features, code)
             skips.append(features)
         for level in reversed(range(len(self.up))):
             features = self.up[level](features).add_(skips[level])
-            for block in self.blocks_up[level]:
+            for block in self.blocks_up[level].children():
                 features = block(features, code)
         return image - F.pixel_shuffle(self.tail(features), 2)

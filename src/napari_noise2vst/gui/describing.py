@@ -52,7 +52,7 @@ class Header:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Header":
         steps = {axis: Spacing(**step) for axis, step in stored["calibration"].items()}
-        return cls(**stored | {"calibration": steps, "files": tuple(map(Path, stored["files"]))})
+        return replace(cls(**stored), calibration=steps, files=tuple(map(Path, stored["files"])))
 
 
 def _holds(data: Array, stack: Stack, channel: int | None) -> bool:

@@ -36,7 +36,6 @@ class DenoiseDock(QScrollArea):
         self.setWidget(form)
         self.setWidgetResizable(True)
         self.setFrameShape(QScrollArea.Shape.NoFrame)
-        self.setMinimumWidth(form.minimumSizeHint().width() + 20)
 
         self._worker, self._device_worker = Worker(self), Worker(self)
         self._countdown = Countdown()
@@ -82,7 +81,11 @@ class DenoiseDock(QScrollArea):
         self._update()
 
     def sizeHint(self) -> QSize:
-        return QSize(380, 640)
+        return QSize(self.minimumSizeHint().width(), 640)
+
+    def minimumSizeHint(self) -> QSize:
+        # Wide enough for the controls and a scroll bar, in whatever font the theme has.
+        return QSize(self.form.minimumSizeHint().width() + 16, 200)
 
     def event(self, event: QEvent | None) -> bool:
         # Closing a dock in napari only takes the widget's parent away.
@@ -98,6 +101,8 @@ class DenoiseDock(QScrollArea):
                 viewer.layers.selection.events,
             ):
                 events.disconnect(self)
+        if event is not None and event.type() == QEvent.Type.LayoutRequest:
+            self.updateGeometry()
         return super().event(event)
 
     @property

@@ -3,11 +3,20 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from magicgui.types import FileDialogMode
 from magicgui.widgets import CheckBox, ComboBox, Container, FileEdit
 from napari.utils.theme import get_theme
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap
-from qtpy.QtWidgets import QComboBox, QLineEdit, QProgressBar, QTabWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QComboBox,
+    QLayout,
+    QLineEdit,
+    QProgressBar,
+    QTabWidget,
+    QVBoxLayout,
+    QWidget,
+)
 from superqt import QCollapsible
 
 from napari_noise2vst import settings
@@ -19,13 +28,16 @@ from napari_noise2vst.stacks.trust import ChannelReport
 from napari_noise2vst.vst.transform import Transform
 
 
-def _column(*parts: object) -> QWidget:
+def _column(*parts: QWidget | QLayout) -> QWidget:
     page = QWidget()
     layout = QVBoxLayout(page)
     layout.setContentsMargins(0, 2, 0, 0)
     layout.setSpacing(4)
     for part in parts:
-        (layout.addWidget if isinstance(part, QWidget) else layout.addLayout)(part)  # type: ignore[operator]
+        if isinstance(part, QWidget):
+            layout.addWidget(part)
+        else:
+            layout.addLayout(part)
     return page
 
 
@@ -53,7 +65,7 @@ class Form(QWidget):
 
         self.flip = button("Show raw", "Flip between the raw and the denoised image.")
         self.add_noise = button(
-            "Add noise layer", "Add raw minus denoised. It should show no structure."
+            "Noise layer", "Add raw minus denoised. It should show no structure."
         )
         self.export = button(
             "Export TIFF…", "Save the result with its axes and calibration, for Fiji."
@@ -105,7 +117,7 @@ class Form(QWidget):
         )
         self.weights = FileEdit(
             label="Weights",
-            mode="d",
+            mode=FileDialogMode.EXISTING_DIRECTORY,
             tooltip="A folder that holds ffdnet_gray.pth or drunet_gray.pth.",
         )
         for part in (self.weights.line_edit, self.weights.choose_btn):

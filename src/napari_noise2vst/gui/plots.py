@@ -9,7 +9,7 @@ import qtpy  # noqa: F401  # pyqtgraph uses the Qt binding that is already impor
 # isort: split
 import pyqtgraph as pg
 from napari.utils.theme import get_theme
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QSize, Qt
 
 from napari_noise2vst.atomic import replacing
 from napari_noise2vst.stacks.trust import ChannelReport
@@ -22,8 +22,11 @@ class _Figure(pg.GraphicsLayoutWidget):  # type: ignore[misc]
     def __init__(self, tooltip: str) -> None:
         super().__init__()
         self.setToolTip(tooltip)
-        self.ci.setContentsMargins(0, 4, 4, 0)
+        self.ci.setContentsMargins(0, 4, 4, 4)
         self._axes: list[tuple[pg.AxisItem, str]] = []
+
+    def sizeHint(self) -> QSize:
+        return QSize(280, self.minimumHeight())
 
     def _panel(self, row: int, column: int, across: str, up: str, span: int = 1) -> pg.PlotItem:
         panel = self.addPlot(row, column, colspan=span, enableMenu=False)
@@ -32,7 +35,7 @@ class _Figure(pg.GraphicsLayoutWidget):  # type: ignore[misc]
         for side, text in (("bottom", across), ("left", up)):
             axis = panel.getAxis(side)
             axis.enableAutoSIPrefix(False)
-            axis.setStyle(maxTickLevel=1, maxTextLevel=1)
+            axis.setStyle(maxTickLevel=0, maxTextLevel=0)
             self._axes.append((axis, text))
         return panel
 

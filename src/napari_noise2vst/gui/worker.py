@@ -9,6 +9,7 @@ import os
 import queue
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -94,7 +95,7 @@ class Worker(QObject):
         self.cancel()
         self._task = task = _Task(on_progress, on_result, on_error)
         stop = task.stop
-        self.destroyed.connect(lambda *_: stop.set())
+        weakref.finalize(self, stop.set)
         thread = threading.Thread(
             target=_drive, args=(work, stop, task.mailbox.put), name="noise2vst", daemon=True
         )

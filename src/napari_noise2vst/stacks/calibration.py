@@ -5,27 +5,27 @@ from dataclasses import dataclass
 
 # Symbol: its size in micrometres or seconds, then other spellings, the full name first.
 _LENGTHS = {
-    "Å": (1e-4, "angstrom"),
-    "nm": (1e-3, "nanometer", "nanometre"),
-    "µm": (1.0, "micrometer", "micrometre", "um", "μm", "micron", "\\u00b5m"),
-    "mm": (1e3, "millimeter", "millimetre"),
-    "cm": (1e4, "centimeter", "centimetre"),
-    "in": (25400.0, "inch", "inches"),
-    "m": (1e6, "meter", "metre"),
+    "Å": (1e-4, ["angstrom"]),
+    "nm": (1e-3, ["nanometer", "nanometre"]),
+    "µm": (1.0, ["micrometer", "micrometre", "um", "μm", "micron", "\\u00b5m"]),
+    "mm": (1e3, ["millimeter", "millimetre"]),
+    "cm": (1e4, ["centimeter", "centimetre"]),
+    "in": (25400.0, ["inch", "inches"]),
+    "m": (1e6, ["meter", "metre"]),
 }
 _TIMES = {
-    "ns": (1e-9, "nanosecond"),
-    "µs": (1e-6, "microsecond", "us", "μs", "usec"),
-    "ms": (1e-3, "millisecond", "msec"),
-    "s": (1.0, "second", "sec"),
-    "min": (60.0, "minute"),
-    "h": (3600.0, "hour", "hr"),
-    "d": (86400.0, "day"),
+    "ns": (1e-9, ["nanosecond"]),
+    "µs": (1e-6, ["microsecond", "us", "μs", "usec"]),
+    "ms": (1e-3, ["millisecond", "msec"]),
+    "s": (1.0, ["second", "sec"]),
+    "min": (60.0, ["minute"]),
+    "h": (3600.0, ["hour", "hr"]),
+    "d": (86400.0, ["day"]),
 }
 _UNITS = _LENGTHS | _TIMES
 _SYMBOLS = {
-    str(spelling).lower(): symbol
-    for symbol, (_, *spellings) in _UNITS.items()
+    spelling.lower(): symbol
+    for symbol, (_, spellings) in _UNITS.items()
     for spelling in (symbol, *spellings)
 }
 
@@ -39,7 +39,7 @@ class Spacing:
 
     @property
     def unit_name(self) -> str | None:
-        return None if self.unit is None else str(_UNITS[self.unit][1])
+        return None if self.unit is None else _UNITS[self.unit][1][0]
 
     @property
     def is_time(self) -> bool:

@@ -95,7 +95,7 @@ class Stack:
     def of(cls, image: Any, axes: str | None = None) -> "Stack":
         """`image` with the given axes, or guessed ones."""
         if isinstance(image, np.ma.MaskedArray):
-            image = image.astype(np.promote_types(image.dtype, np.float32)).filled(np.nan)
+            image = np.ma.filled(image.astype(np.promote_types(image.dtype, np.float32)), np.nan)
         elif not isinstance(getattr(image, "dtype", None), np.dtype):
             image = np.asarray(image)
         _check_pixels(image)

@@ -91,7 +91,7 @@ class Stream:
             return lambda: self._engines[channel](block.pixels, block.wanted)
         # The pixels are part of the task, so the scheduler can repeat it if a worker dies.
         arguments = (block.pixels, block.wanted, self.transforms[channel], self.settings)
-        result: Result = self.client.submit(denoise_blocks, *arguments, pure=False).result  # type: ignore[no-untyped-call]
+        result: Result = self.client.submit(denoise_blocks, *arguments, pure=False).result
         return result
 
     def _finish(self, block: _Block, result: Result) -> Iterator[Produced]:
@@ -105,7 +105,7 @@ class Stream:
 
     def run(self, batches: Iterable[Sequence[Plane]]) -> Iterator[Produced]:
         """The pieces of `batches`, each of which is planes of one channel."""
-        ahead = 0 if self.client is None else 2 + 2 * sum(self.client.nthreads().values())  # type: ignore[no-untyped-call]
+        ahead = 0 if self.client is None else 2 + 2 * sum(self.client.nthreads().values())
         started: deque[tuple[_Block, Result]] = deque()
         for planes in batches:
             for block in self._blocks(planes):

@@ -7,14 +7,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from napari_noise2vst.denoisers.contract import Denoiser, pad_to_grid
+from napari_noise2vst.denoisers.contract import Denoiser
 from napari_noise2vst.denoisers.devices import repeatable
 from napari_noise2vst.denoisers.grid import GRID
 from napari_noise2vst.vst import pixels
 from napari_noise2vst.vst.spline import interpolate
 from napari_noise2vst.vst.transform import Transform
 
-_LARGEST_CHANGE = 8.0  # In noise deviations: more than this was not noise.
+_LARGEST_CHANGE = 12.0  # In noise deviations: more than this was not noise.
 _EXTREME = 1e6  # Spans beyond the fitted range; keeps float32 arithmetic finite.
 _WHOLE = (slice(None), slice(None))
 
@@ -86,16 +86,12 @@ class Pipeline:
             noisy = pixels.filled(noisy, missing)
 
         (rows, inner_rows), (columns, inner_columns) = map(self._context, wanted, raw.shape[1:])
-
-        def context(images: Tensor) -> Tensor:
-            return pad_to_grid(images[:, rows, columns])
-
-        noisy = context(noisy)
+        noisy = noisy[:, rows, columns]
         denoised = self.denoiser(noisy, self.transform.correlation, self.span)
+        noisy, denoised = (images[:, inner_rows, inner_columns] for images in (noisy, denoised))
         if guards is not None:
             denoised = (denoised - noisy).clamp_(-_LARGEST_CHANGE, _LARGEST_CHANGE).add_(noisy)
         result = interpolate(denoised, self.values, self.targets).mul_(self.unit).add_(self.origin)
         if guards is not None:
-            gaps = None if missing is None else context(missing)
-            result = pixels.within_local_range(result, context(raw), gaps)
-        return torch.where(kept[:, *wanted], raw[:, *wanted], result[:, inner_rows, inner_columns])
+            result.clamp_(*(limit[:, *wanted] for limit in pixels.local_range(raw, missing)))
+        return torch.where(kept[:, *wanted], raw[:, *wanted], result)

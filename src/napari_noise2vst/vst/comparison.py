@@ -55,9 +55,9 @@ def mismatch(transform: Transform, patches: NDArray[Any]) -> str | None:
 
 
 def _difference(transform: Transform, sample: Sample, split: blocks.Blocks) -> str | None:
-    found = finest_profile(sample, split)
+    found, noise = finest_profile(sample, split), spectrum.estimate_spectrum(split, sample.step)
     if transform.noiseless:
-        is_noisy = variance.fit_curve(variance.measure(split, spectrum.independent(split)))
+        is_noisy = noise and variance.fit_curve(variance.measure(split, noise))
         return "it has noise, and the fit was made on a channel without" if is_noisy else None
     if (known := transform.profile) is None:
         return None
@@ -73,11 +73,8 @@ def _difference(transform: Transform, sample: Sample, split: blocks.Blocks) -> s
             f"at intensity {found.levels[typical]:.4g} its noise is {ratios[typical]:.2g} times "
             "what the fit expects"
         )
-    if transform.guards is not None:
-        seen, fitted = (
-            spectrum.estimate_spectrum(split, sample.step).correlation,
-            transform.correlation,
-        )
+    if transform.guards is not None and noise is not None:
+        seen, fitted = noise.correlation, transform.correlation
         for axis, here, there in (("Y", seen.y[0], fitted.y[0]), ("X", seen.x[0], fitted.x[0])):
             if abs(here - there) > _CORRELATION_TOLERANCE:
                 return f"its noise's correlation along {axis} is {here:.2f}, the fit's {there:.2f}"
@@ -91,7 +88,7 @@ def before_and_after(
     if transform.noiseless or (sample := prepare(patches)) is None:
         return None
     split = blocks.split(sample)
-    noise = spectrum.estimate_spectrum(split, sample.step)
+    noise = spectrum.estimate_spectrum(split, sample.step) or spectrum.independent(split)
     stabilised = transform.forward(sample.to_image_units(sample.patches.double().numpy()))
     after = replace(sample, patches=torch.from_numpy(stabilised).float(), origin=0.0, unit=1.0)
     profile = profile_of(after, blocks.split(after), noise)

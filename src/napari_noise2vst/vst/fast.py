@@ -22,7 +22,9 @@ from napari_noise2vst.vst.transform import FitStep, Floats, Transform
 STEPS = 16
 _CROP, _BATCH = 48, 10
 _BENDS = 5
-_RATE = 0.03
+_RATE = 0.025
+_FAINT_GRADIENT = 0.01
+_BRIGHTEST_SCORED = 1.5  # Of the ordinary range: one bead's error would outweigh all the rest.
 _STEPS_PER_GPU_REPORT = 8  # A report waits for the device.
 
 
@@ -30,9 +32,9 @@ def closed_form(sample: Sample) -> Transform:
     """The transform that the sample's local variances suggest, with no inverse correction."""
     split = blocks.split(sample)
     noise = spectrum.estimate_spectrum(split, sample.step)
-    curve = variance.fit_curve(variance.measure(split, noise))
-    span = (sample.origin, sample.origin + sample.unit)
-    if curve is None:
+    curve = None if noise is None else variance.fit_curve(variance.measure(split, noise))
+    span = (sample.origin, sample.brightest)
+    if noise is None or curve is None:
         return Transform.unchanged(*span)
     knots, values = variance.stabilising_spline(curve)
     return Transform(
@@ -54,11 +56,10 @@ class _Refinement:
         self.start, self.denoiser = start, denoiser
         self.knots = self._tensor((start.knots - sample.origin) / sample.unit)
         self.log_rises = self._tensor(np.log(np.diff(start.values)))
-        self.ends = self._tensor([0, 1])
-        position = start.values[1:] / start.forward(start.span[1])
-        nodes = np.linspace(0, 1, _BENDS)
-        bends = [np.interp(position, nodes, row) for row in np.eye(_BENDS)]
-        self.basis = self._tensor(np.stack([np.ones_like(position), *bends], 1))
+        self.ends = self._tensor((np.array(start.span) - sample.origin) / sample.unit)
+        position = start.values[1:] / start.forward(sample.origin + sample.unit)
+        bends = inverse.hats(position, np.linspace(0, 1, _BENDS))
+        self.basis = self._tensor(np.column_stack([np.ones_like(position), bends]))
         self.coefficients = torch.zeros(1 + _BENDS, device=denoiser.device, requires_grad=True)
         self.momentum, self.power = torch.zeros(2, 1 + _BENDS, device=denoiser.device)
 
@@ -69,6 +70,8 @@ class _Refinement:
         self.patches = patches.minimum(interpolate(limit, values, self.knots))
         self.usable = (sample.present & ~sample.saturated).to(denoiser.device) & (noisy <= limit)
 
+        # Correlated noise has tails that pass any blind spot, and the loss rewards keeping them.
+        self.rate = _RATE * (1 - max(0, start.correlation.y[0], start.correlation.x[0])) ** 3
         radius = start.correlation.reach
         self.spots = BlindSpots((3 + 3 * radius[0], 3 + 3 * radius[1]), radius)
         self.shape = (min(_CROP, patches.shape[1]), min(_CROP, patches.shape[2]))
@@ -108,6 +111,7 @@ class _Refinement:
             hidden = self.spots.hide(interpolate(raw, self.knots, values), offset)
             denoised = self.spots.scored(self._denoise(hidden, values), offset)
             raw = self.spots.scored(raw, offset)
+            usable = usable & (raw < _BRIGHTEST_SCORED)
             predicted = interpolate(denoised, values, self.knots)
             predicted = predicted + inverse.affine_correction(denoised, raw - predicted, usable)
             loss = blind_spot_loss(predicted, raw, usable)
@@ -117,8 +121,8 @@ class _Refinement:
             # closed form stands. torch.optim would add a second of imports.
             self.momentum.lerp_(gradient.nan_to_num_(0, 0, 0), 0.4)
             self.power.lerp_(gradient.square(), 1 / (index + 1))
-            rate = _RATE * min(1.0, 2 * (1 - index / STEPS))
-            self.coefficients -= rate * self.momentum / (self.power.sqrt() + _FLOOR)
+            rate = self.rate * min(1.0, 2 * (1 - index / STEPS))
+            self.coefficients -= rate * self.momentum / (self.power.sqrt() + _FAINT_GRADIENT)
         return loss.detach()
 
     @torch.no_grad()
@@ -133,11 +137,9 @@ class _Refinement:
         on_device = self._tensor(values)
         with repeatable(self.denoiser.device):
             denoised = self._denoise(interpolate(self.patches, self.knots, on_device), on_device)
-        shortfall = self.patches - interpolate(denoised, on_device, self.knots)
-        return inverse.measure_bias(denoised.cpu(), shortfall.cpu(), self.usable.cpu(), values)
-
-
-_FLOOR = 0.01
+        algebraic = interpolate(denoised, on_device, self.knots)
+        raw, usable = self.patches.cpu(), self.usable.cpu()
+        return inverse.measure_bias(raw, denoised.cpu(), algebraic.cpu(), usable, values)
 
 
 def fit_fast(

@@ -2,51 +2,67 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
+from napari_noise2vst.vst import pixels
 from napari_noise2vst.vst.transform import Floats
 
-_NODES = 10
-_HISTOGRAM = 256
+_MOST_NODES = 10
+_CELLS = 512
+_STIFFNESS = 300  # A node needs about this many pixels to depart from its neighbours.
+_ROUNDS = 3
 
 
-def _hats(points: Floats, nodes: Floats) -> Floats:
+def hats(points: Floats, nodes: Floats) -> Floats:
     """The weight of each node at each point, held constant beyond the outer nodes."""
     return np.stack([np.interp(points, nodes, row) for row in np.eye(len(nodes))], 1)
 
 
-def measure_bias(denoised: Tensor, shortfall: Tensor, usable: Tensor, values: Floats) -> Floats:
-    """What to add at each of `values` so that `shortfall`, raw minus result, averages zero.
+def measure_bias(
+    raw: Tensor, denoised: Tensor, algebraic: Tensor, usable: Tensor, values: Floats
+) -> Floats:
+    """What to add to the `algebraic` inverse of `denoised`, at each of `values`, to match `raw`.
 
     Pixels are grouped by their neighbourhood's brightness. Grouped by their own, the noise that
     the denoiser left in them would be mistaken for bias.
     """
-    around = F.avg_pool2d(denoised, 5, 1, 2, count_include_pad=False)[usable].numpy()
-    own, lack = denoised[usable].numpy(), shortfall[usable].double().numpy()
-    low, high = np.quantile(around[::7], [0.002, 0.9995])
+    darkest, brightest = pixels.local_range(raw, None)
+    chosen = (usable & (darkest < brightest)).numpy()
+    if not chosen.any():
+        return np.zeros_like(values)
+    smoothed = F.avg_pool2d(denoised, 5, 1, 2, count_include_pad=False)
+    around, own, floor, ceiling, result, target = (
+        image.numpy()[chosen] for image in (smoothed, denoised, darkest, brightest, algebraic, raw)
+    )
+    low, high = np.quantile(around[::7], [0.002, 0.9995]).astype(float)
+    high = max(high, low + 0.1)
     # Bias changes over about a noise deviation, and fastest at the dark end.
-    count = int(np.clip((high - low) / 0.5, 1, _NODES))
-    if count < 3:
-        return np.full_like(values, lack.mean())
-    nodes = low + (high - low) * np.linspace(0, 1, count) ** 1.5
+    count = int(np.clip((high - low) / 0.5, 1, _MOST_NODES))
+    bulk = np.quantile(around[::7], 0.97)
+    power = 1.5 if bulk - low > 0.2 * (high - low) else 3
+    nodes = low + (high - low) * np.linspace(0, 1, count) ** power
 
-    def cell(points: np.ndarray) -> np.ndarray:
-        return np.rint((points.clip(low, high) - low) / (high - low) * (_HISTOGRAM - 1)).astype(int)
+    def cell(points: NDArray[np.float32]) -> NDArray[np.intp]:
+        share = (points.clip(low, high) - low) / (high - low)
+        return np.asarray(np.rint(share * (_CELLS - 1)), np.intp)
 
-    hats = _hats(np.linspace(low, high, _HISTOGRAM), nodes)
-    group = cell(around)
-    joint = np.bincount(group * _HISTOGRAM + cell(own), minlength=_HISTOGRAM**2)
-    system = hats.T @ (joint.reshape(_HISTOGRAM, _HISTOGRAM) @ hats)
-    totals = hats.T @ np.bincount(group, lack, _HISTOGRAM)
-    # Nodes with few pixels follow their neighbours. The penalty sums to zero, so the mean holds.
-    differences = np.diff(np.eye(count), axis=0)
-    stiffness = STIFF + 0.05 * np.minimum(system.sum(1)[1:], system.sum(1)[:-1])
-    bias = np.linalg.solve(system + differences.T @ (stiffness[:, None] * differences), totals)
+    weights = hats(np.linspace(low, high, _CELLS), nodes)
+    group, own_cell = cell(around), cell(own)
+    joint = np.bincount(group * _CELLS + own_cell, minlength=_CELLS**2).reshape(_CELLS, _CELLS)
+    system = weights.T @ (joint @ weights)
+    # The penalty on differences between nodes sums to zero, so the overall mean is still exact.
+    differences, support = np.diff(np.eye(count), axis=0), system.sum(1)
+    stiffness = _STIFFNESS + 0.05 * np.minimum(support[1:], support[:-1])
+    penalty = differences.T @ (stiffness[:, None] * differences)
+    bias = np.zeros(count)
+    # Results are later kept within their local range, which moves the mean of sparse counts.
+    for _ in range(_ROUNDS):
+        shifted = result + (weights @ bias).astype(np.float32)[own_cell]
+        shortfall = np.bincount(group, target - shifted.clip(floor, ceiling), _CELLS)
+        bias += np.linalg.solve(system + penalty, weights.T @ shortfall - penalty @ bias)
     return np.asarray(np.interp(values, nodes, bias))
-
-
-STIFF = 300
 
 
 def affine_correction(denoised: Tensor, shortfall: Tensor, usable: Tensor) -> Tensor:

@@ -88,7 +88,7 @@ def fit_paper(
             predicted = interpolate(_SPOTS.scored(denoised, offset), values, knots + bias)
             loss = blind_spot_loss(predicted, *(_SPOTS.scored(x, offset) for x in (raw, usable)))
             optimiser.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
         optimiser.step()
         schedule.step()
         losses[index] = loss.detach()

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from napari_noise2vst.denoisers.contract import pad_to_grid
 from napari_noise2vst.denoisers.grid import GRID
 
 REACH = 32  # No answer here, nor a chain of them, looks farther than this.
@@ -81,18 +82,23 @@ def filled(images: Tensor, missing: Tensor) -> Tensor:
     return images
 
 
-def within_local_range(result: Tensor, raw: Tensor, missing: Tensor | None) -> Tensor:
-    """`result` kept between the darkest and brightest `raw` pixel nearby.
+def local_range(raw: Tensor, missing: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The darkest and the brightest value within 8 to 15 pixels of each pixel.
 
-    This leaves blank areas exactly as they are, and allows no negative photon counts and
-    nothing above saturation. Sides are multiples of the grid.
+    Keeping a result between them leaves blank areas exactly as they are, and allows no negative
+    photon counts and nothing above saturation.
     """
-    count, height, width = raw.shape
-    cells = (count, height // GRID, GRID, width // GRID, GRID)
 
     def highest(images: Tensor) -> Tensor:
         if missing is not None:
             images = images.masked_fill(missing, -torch.inf)
-        return F.max_pool2d(images.reshape(cells).amax(2).amax(3), 3, 1, 1)[:, :, None, :, None]
+        cells = (
+            pad_to_grid(images).unflatten(1, (-1, GRID)).amax(2).unflatten(2, (-1, GRID)).amax(3)
+        )
+        return F.max_pool2d(cells, 3, 1, 1)
 
-    return result.reshape(cells).clamp(-highest(-raw), highest(raw)).view(raw.shape)
+    def enlarged(cells: Tensor) -> Tensor:
+        repeated = cells.repeat_interleave(GRID, 2).repeat_interleave(GRID, 1)
+        return repeated[:, : raw.shape[1], : raw.shape[2]]
+
+    return enlarged(-highest(-raw)), enlarged(highest(raw))

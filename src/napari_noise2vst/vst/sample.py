@@ -24,6 +24,7 @@ class Sample:
     saturated: Tensor
     origin: float
     unit: float
+    brightest: float  # But for a few pixels, in the image's units.
     step: float  # The spacing of the values, or about 0 if they are continuous.
     guards: Guards
 
@@ -62,7 +63,7 @@ def _spikes(patches: Tensor, present: Tensor) -> Tensor:
     if not len(rises):
         return torch.zeros_like(present)
     dark, bright = np.quantile(around[present].numpy()[::3], [0.01, 0.999])
-    return height > max(2 * (bright - dark), 10 * np.quantile(rises, 0.9))
+    return height > float(max(2 * (bright - dark), 10 * np.quantile(rises, 0.9)))
 
 
 def prepare(patches: NDArray[Any]) -> Sample | None:
@@ -76,29 +77,33 @@ def prepare(patches: NDArray[Any]) -> Sample | None:
     if present.sum() < _FEWEST_PIXELS or min(raw.shape[1:]) < 2:
         return None
 
-    def scaled(ordinary: Tensor) -> tuple[Tensor, Floats, float, float]:
+    def scaled(ordinary: Tensor) -> tuple[Tensor, Floats, float, float, float]:
         ranked = np.sort(exact[ordinary.numpy()])
         margin = len(ranked) // 2000
-        low, high = ranked[margin], ranked[-1 - margin]
-        if low == high:
-            low, high = ranked[0], ranked[-1]
+        low, top = ranked[margin], ranked[-1 - margin]
+        if low == top:
+            low, top = ranked[0], ranked[-1]
+        # A few very bright beads must not squeeze everything else into a corner of the range.
+        bulk = ranked[-1 - len(ranked) // 100] - low
+        high = min(top, low + 3 * bulk) if bulk else top
         working = np.where(ordinary.numpy(), (exact - low) / ((high - low) or 1), 0)
-        return torch.from_numpy(working.clip(-1e6, 1e6)).float(), ranked, low, high - low
+        return torch.from_numpy(working.clip(-1e6, 1e6)).float(), ranked, low, high - low, top
 
-    working, ranked, origin, unit = scaled(present)
+    working, ranked, origin, unit, top = scaled(present)
     if (spikes := _spikes(working, present)).any():
         present &= ~spikes
-        working, ranked, origin, unit = scaled(present)
+        working, ranked, origin, unit, top = scaled(present)
     if unit == 0:
         return None
     gaps = np.diff(ranked)
-    plateau = float(np.float32(origin + unit))
+    plateau = float(np.float32(top))
     return Sample(
         patches=pixels.filled(working, ~present),
         present=present,
         saturated=pixels.plateaus(raw, plateau),
         origin=float(origin),
         unit=float(unit),
+        brightest=float(top),
         step=float(gaps[gaps > 0].min() / unit),
         guards=Guards(padding, plateau),
     )

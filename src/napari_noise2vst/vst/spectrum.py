@@ -5,7 +5,7 @@ interpolation mixes noise along each axis separately. So the spectrum along X is
 highest frequency of Y, and the other way round: there, only noise is left.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,6 +66,11 @@ class _Flattest:
     def pooled(self) -> Floats:
         return np.asarray(np.average(self.spectra, 0, self.weights))
 
+    @property
+    def heights(self) -> Floats:
+        """At each brightness, the energy of middling detail over that of the finest."""
+        return np.asarray(self.spectra[:, _MIDDLE].mean(1) / self.spectra[:, _CORNER].mean(1))
+
 
 def _flattest(blocks: Blocks, judged_by: NDArray[np.bool_]) -> _Flattest:
     structure = blocks.mean_energy(judged_by & (_HIGHER > 0))
@@ -86,6 +91,11 @@ def _flattest(blocks: Blocks, judged_by: NDArray[np.bool_]) -> _Flattest:
 
 def _from_edges(blocks: Blocks, spectrum: Floats) -> Spectrum:
     """Noise that was mixed along each axis separately."""
+    # Some cameras add a faint checkerboard, which lands in the finest cosine alone.
+    spectrum = spectrum.copy()
+    beside = max(spectrum[_EDGE, _INNER], spectrum[_INNER, _EDGE])
+    if spectrum[_EDGE, _EDGE] > 1.5 * beside:
+        spectrum[_EDGE, _EDGE] = beside
     found = [_lags(spectrum[:, _EDGE]), _lags(spectrum[_EDGE])]
     if min(found[0][1], found[1][1]) > 0.04:
         # Texture that reaches the edge grows quickly away from it; noise is the same there.
@@ -123,13 +133,12 @@ def _hump_is_noise(blocks: Blocks, flattest: _Flattest, step: float) -> bool:
         return True  # The floor is only rounding.
     hump = (spectrum + spectrum.T) / 2 - floor
     breadth = hump[:3, 5].sum() / hump[:3, 2].sum()
-    heights = flattest.spectra[:, _MIDDLE].mean(1) / flattest.spectra[:, _CORNER].mean(1)
     dark, bright = np.interp(
-        [0.15, 0.9], flattest.weights.cumsum() / flattest.weights.sum(), heights
+        [0.15, 0.9], flattest.weights.cumsum() / flattest.weights.sum(), flattest.heights
     )
     contrast = np.ptp(np.quantile(blocks.means, [0.01, 0.99]))
     has_contrast = contrast**2 > 1.5 * np.median(blocks.mean_energy(_MIDDLE))
-    return bool(breadth > 0.145 and has_contrast and 0.5 < bright / dark < 1.7)
+    return bool(breadth > 0.145 and has_contrast and 0.5 < bright / dark < 2.6)
 
 
 def _from_hump(blocks: Blocks, spectrum: Floats) -> Spectrum:
@@ -139,18 +148,35 @@ def _from_hump(blocks: Blocks, spectrum: Floats) -> Spectrum:
     return Spectrum(correlation, spectrum / spectrum.mean(), blocks.frequency > 0.25)
 
 
-def estimate_spectrum(blocks: Blocks, step: float) -> Spectrum:
-    """The noise's spectrum. Where texture could explain it too, the noise is independent."""
+def _white_floor(blocks: Blocks, flattest: _Flattest) -> Spectrum | None:
+    """Independent noise, measured only in as many fine cosines as structure leaves level."""
+    if flattest.heights.min() > 2 and np.mean(blocks.mean_energy(_HIGHER > 0) == 0) > 0.15:
+        return None  # A drawing: perfectly flat areas, and between them nothing but edges.
+    bands = [blocks.frequency > lowest for lowest in (0.55, 0.7, 0.82)]
+    levels = [flattest.pooled[band].mean() for band in bands]
+    allowed = levels[-1] * (1.03 + 2 / np.sqrt(len(blocks.means)))
+    band = next(band for band, level in zip(bands, levels, strict=True) if level <= allowed)
+    return replace(independent(blocks), band=band)
+
+
+def estimate_spectrum(blocks: Blocks, step: float) -> Spectrum | None:
+    """The noise's spectrum, or None if there is no noise. In doubt it is independent."""
     if blocks.energy.shape[1:] != (SIDE, SIDE) or len(blocks.means) < _FEWEST_BLOCKS:
         return independent(blocks)
     unread = ~np.isin(_ROW, (_INNER, _EDGE)) & ~np.isin(_COLUMN, (_INNER, _EDGE))
-    smoothest = _flattest(blocks, judged_by=unread)
+    smoothest, levellest = (
+        _flattest(blocks, judged_by=unread),
+        _flattest(blocks, judged_by=_COARSEST),
+    )
     found = _from_edges(blocks, smoothest.pooled)
-    if min(found.correlation.y[0], found.correlation.x[0]) < 0.3:
-        levellest = _flattest(blocks, judged_by=_COARSEST)
-        if _hump_is_noise(blocks, levellest, step):
-            found = _from_hump(blocks, levellest.pooled)
+    if min(found.correlation.y[0], found.correlation.x[0]) < 0.3 and _hump_is_noise(
+        blocks, levellest, step
+    ):
+        found = _from_hump(blocks, levellest.pooled)
     weaker = min(found.correlation.y[0], found.correlation.x[0])
-    if weaker > _SMOOTHEST_NOISE or smoothest.unevenness > _MOST_UNEVEN_NOISE:
-        return independent(blocks)
-    return found
+    is_noise = weaker <= _SMOOTHEST_NOISE and smoothest.unevenness <= _MOST_UNEVEN_NOISE
+    return (
+        found
+        if is_noise and found.correlation != Correlation()
+        else _white_floor(blocks, levellest)
+    )

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_noise2vst.vst.blocks import Blocks
 from napari_noise2vst.vst.spectrum import Spectrum
 from napari_noise2vst.vst.transform import KNOTS, Floats
 
 _NO_NOISE = 1e-11  # As a share of the span squared; float32 cannot resolve much less.
-_KNOTS_BELOW, _KNOTS_ABOVE = 6, 22
+_KNEE = 0.25  # In photons: Anscombe's 3/8 plays the same part.
+_KNOTS_BELOW, _KNOTS_ABOVE = 6, 32
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Measured:
 def measure(blocks: Blocks, spectrum: Spectrum) -> Measured:
     """The variance in each group of blocks, leaving out the blocks that hold structure."""
 
-    def variance_in(band: np.ndarray) -> Floats:
+    def variance_in(band: NDArray[np.bool_]) -> Floats:
         return np.asarray(blocks.mean_energy(band) / spectrum.shape[band].mean())
 
     noise = variance_in(spectrum.band)
@@ -54,13 +56,10 @@ class VarianceCurve:
 
     def __call__(self, levels: Floats) -> Floats:
         # Near zero photons the line would make the transform infinitely steep.
-        knee = KNEE * self.gain**2
+        knee = _KNEE * self.gain**2
         line = self.base + self.gain * (levels - self.darkest)
         line = np.maximum(line + knee, 0.6 * knee + 0.3 * self.base)
         return np.asarray(line * np.exp(np.interp(levels, self.levels, self.log_bend)))
-
-
-KNEE = 0.25
 
 
 def fit_curve(measured: Measured) -> VarianceCurve | None:
@@ -110,4 +109,4 @@ def stabilising_spline(curve: VarianceCurve) -> tuple[Floats, Floats]:
 
 def _integrate(points: Floats, curve: VarianceCurve) -> Floats:
     slopes = curve((points[1:] + points[:-1]) / 2) ** -0.5
-    return np.r_[0, np.cumsum(slopes * np.diff(points))]
+    return np.append(0, np.cumsum(slopes * np.diff(points)))

@@ -53,7 +53,7 @@ def _expand(word: str, output: Path) -> tuple[Path, list[Path]]:
     if not path.exists() and glob.has_magic(word):
         root = next(parent for parent in path.parents if parent.exists())
         pattern = os.path.join(glob.escape(str(root)), path.relative_to(root))
-        images = []
+        images: list[Path] = []
         for match in map(Path, sorted(glob.glob(pattern, recursive=True))):
             is_in_store = any(part.endswith(".zarr") for part in match.relative_to(root).parts[:-1])
             if not is_in_store and not match.resolve().is_relative_to(output):

@@ -121,7 +121,7 @@ def protect(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
             is_same = target.exists() and target.samefile(original)
             if is_same or original in target.parents or target in original.parents:
                 raise InputError(
-                    f"Writing {output} would overwrite the original {original}. Choose another name."
+                    f"Writing {output} would overwrite the source {original}. Choose another name."
                 )
 
 

@@ -50,7 +50,7 @@ class _Npy:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        mapped = np.lib.format.open_memmap(path, mode="r")  # type: ignore[no-untyped-call]
+        mapped = np.lib.format.open_memmap(path, mode="r")
         self.shape, self.dtype = mapped.shape, mapped.dtype
 
     def __getitem__(self, key: Any) -> Any:

@@ -38,8 +38,12 @@ def _check_chain(tiff: tifffile.TiffFile) -> None:
     handle, size = tiff.filehandle, tiff.filehandle.size
     if not len(tiff.pages):
         raise ValueError("it is truncated: it ends before its first image")
-    # ScanImage's page offsets are computed rather than followed, and its last one dangles.
-    if not tiff.is_scanimage and (link := tiff.pages.next_page_offset) is not None:
+    if tiff.is_scanimage and not tiff.is_bigtiff:
+        # tifffile computes these files' pages instead of following links, which overflow at 2 GB.
+        if size < 2**31:
+            with tifffile.TiffFile(handle.path, is_scanimage=False) as linked:
+                _check_chain(linked)
+    elif (link := tiff.pages.next_page_offset) is not None:
         handle.seek(link)
         following = handle.read(tiff.tiff.offsetsize)
         if (
@@ -93,7 +97,8 @@ def _check_count(tiff: tifffile.TiffFile) -> None:
 def open_series(tiff: tifffile.TiffFile, path: Path) -> list[Stack]:
     _check_chain(tiff)
     _check_count(tiff)
-    lock, stacks = threading.Lock(), []
+    lock = threading.Lock()
+    stacks: list[Stack] = []
     for series, header in zip(tiff.series, tiff_headers.describe(tiff), strict=True):
         if stacks and series.keyframe.is_reduced:
             continue  # A thumbnail.

@@ -1,0 +1,83 @@
+"""How soon the dock shows a plane, and whether the window stalls. Needs a display."""
+
+import statistics
+import sys
+import time
+from collections.abc import Callable
+
+import napari
+import numpy as np
+from qtpy.QtCore import QEventLoop, QTimer
+
+from napari_noise2vst.specimen import cells, expose
+from verdicts import Verdicts
+
+
+class Heartbeat:
+    """The longest time for which the window's event loop did not turn."""
+
+    def __init__(self) -> None:
+        self.longest = 0.0
+
+    def wait_until(self, is_over: Callable[[], object]) -> None:
+        loop, timer, last = QEventLoop(), QTimer(), time.perf_counter()
+
+        def beat() -> None:
+            nonlocal last
+            self.longest, last = max(self.longest, time.perf_counter() - last), time.perf_counter()
+            if is_over():
+                loop.quit()
+
+        timer.timeout.connect(beat)
+        timer.start(5)
+        loop.exec()
+
+    def wait(self, seconds: float) -> None:
+        end = time.perf_counter() + seconds
+        self.wait_until(lambda: time.perf_counter() > end)
+
+
+def main() -> None:
+    verdicts, viewer, light = Verdicts(), napari.Viewer(), cells(512)[0]
+    viewer.add_image(light[0])
+    Heartbeat().wait(2)
+    started = time.perf_counter()
+    _, dock = viewer.window.add_plugin_dock_widget("napari-noise2vst", "Denoise")
+    opening = time.perf_counter() - started
+    had_torch = hasattr(sys.modules.get("torch"), "optim")
+    verdicts.check(f"torch had loaded when the dock opened, in {opening:.2f} s", had_torch, most=0)
+    loading = Heartbeat()
+    loading.wait_until(lambda: "on " in dock.form.sections[0].text())
+    verdicts.check("longest stall while torch loads, ms", 1000 * loading.longest, most=200)
+
+    working = Heartbeat()
+
+    def first_plane(image: np.ndarray, to_the_end: bool) -> float:
+        viewer.layers.clear()
+        viewer.add_image(image)
+        Heartbeat().wait(1)
+        started = time.perf_counter()
+        dock.form.denoise.click()
+        working.wait_until(lambda: len(viewer.layers) > 1)
+        elapsed = time.perf_counter() - started
+        if to_the_end:
+            working.wait_until(dock.form.denoise.isEnabled)
+        dock.form.cancel.click()
+        return elapsed
+
+    ratios = []
+    for seed in range(5):
+        # New noise each time, or the dock would reuse its fit.
+        single = first_plane(expose(light[0], seed=seed)[0], to_the_end=True)
+        stack = expose(np.broadcast_to(light[:, None], (3, 50, 512, 512)), seed=seed)[0]
+        ratios.append(first_plane(stack, to_the_end=seed == 0) / single)
+    verdicts.check(
+        "first plane of 3 x 50 x 512 x 512, times one image", statistics.median(ratios), most=1.5
+    )
+    verdicts.check("longest stall while denoising, ms", 1000 * working.longest, most=200)
+    viewer.close()
+    verdicts.exit()
+
+
+if __name__ == "__main__":
+    main()

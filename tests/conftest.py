@@ -1,0 +1,64 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import napari_noise2vst as n2v
+from scenes import SHARED, noisy_cells
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _apart_from_the_user(tmp_path_factory, monkeypatch):
+    """No test finds the user's weights, writes to the user's folders or reaches the network."""
+    from napari_noise2vst.denoisers import weights
+
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.delenv("NOISE2VST_WEIGHTS", raising=False)
+    monkeypatch.setenv("NOISE2VST_RESULTS", str(home / "results"))
+    monkeypatch.setattr(weights, "cache_folder", lambda: home / "cache")
+    monkeypatch.setattr(weights, "URLS", {name: (home / name).as_uri() for name in weights.URLS})
+
+
+@pytest.fixture(scope="session")
+def data() -> Path:
+    if not (SHARED / "data" / "reference.csv").exists():
+        pytest.skip("the real images are absent; NOISE2VST_SHARED names their folder")
+    return SHARED / "data"
+
+
+@pytest.fixture
+def published_ffdnet(monkeypatch):
+    if not (SHARED / "models" / "ffdnet_gray.pth").exists():
+        pytest.skip("the published FFDNet weights are absent; NOISE2VST_SHARED names their folder")
+    monkeypatch.setenv("NOISE2VST_WEIGHTS", os.fspath(SHARED / "models"))
+
+
+@pytest.fixture(scope="session")
+def random_weights(tmp_path_factory) -> Path:
+    """Files in the published layout, of untrained networks."""
+    import torch
+
+    from napari_noise2vst.denoisers.drunet import DRUNet
+    from napari_noise2vst.denoisers.ffdnet import FFDNet
+
+    folder = tmp_path_factory.mktemp("weights")
+    torch.manual_seed(0)
+    torch.save(FFDNet().state_dict(), folder / "ffdnet_gray.pth")
+    torch.save(DRUNet().state_dict(), folder / "drunet_gray.pth")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def vst():
+    """The fit of `noisy_cells()`."""
+    return n2v.fit(noisy_cells()[0], device="cpu")

@@ -1,0 +1,242 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QListWidget, QToolButton
+
+import napari_noise2vst as n2v
+from napari_noise2vst.gui.exporting import write_layers
+from napari_noise2vst.stacks import fitting, storage
+from napari_noise2vst.vst.application import Pipeline
+from scenes import noisy_cells, noisy_stack
+
+LONG = np.broadcast_to(noisy_cells()[0], (600, 256, 256))
+
+
+def test_one_press_gives_a_layer_like_the_source(user):
+    image = noisy_stack(10)
+    look = {
+        "scale": (2, 0.3, 0.3),
+        "translate": (1, 5, 7),
+        "rotate": 20,
+        "units": ("µm",) * 3,
+        "axis_labels": tuple("zyx"),
+        "colormap": "green",
+        "contrast_limits": (90, 400),
+    }
+    source = user.viewer.add_image(image.copy(), name="<b>µ", **look)
+    result = user.denoise()
+    assert (result.name, user.status) == ("<b>µ denoised", "Done.")
+    np.testing.assert_allclose(result.data, n2v.denoise(image), atol=0.01)
+    for name in ("scale", "translate", "rotate", "units", "axis_labels", "contrast_limits"):
+        np.testing.assert_array_equal(getattr(result, name), getattr(source, name))
+    assert result.colormap.name == "green"
+    assert result.metadata["noise2vst"]["record"]["fit"] == n2v.fit(image).to_dict()
+    assert (source.data == image).all() and source.metadata == {} and source.visible
+    assert user.picker.layer is source
+
+
+def test_the_sample_is_denoised_in_one_go_and_fits_a_small_screen_in_both_themes(user):
+    user.viewer.open_sample("napari-noise2vst", "cells")
+    window = user.viewer.window._qt_window
+    window.show()
+    window.resize(1366, 720)
+    user.denoise()
+    assert [layer.name for layer in user.viewer.layers if layer.visible] == [
+        "nuclei denoised",
+        "fibres denoised",
+        "vesicles denoised",
+    ]
+    for theme, is_light in (("light", True), ("dark", False)):
+        user.viewer.theme = theme
+        user.qtbot.wait(100)
+        assert (user.form.transform_plot.backgroundBrush().color().lightness() > 128) == is_light
+        assert window.width() <= 1366 and window.height() <= 720
+        assert (
+            user.dock.horizontalScrollBar().maximum()
+            == user.dock.verticalScrollBar().maximum()
+            == 0
+        )
+    assert not any(section.isExpanded() for section in user.form.sections)
+    assert "(on " in user.form.sections[0].text()
+    controls = [
+        w
+        for kind in (QAbstractButton, QComboBox, QLineEdit, QListWidget)
+        for w in user.form.findChildren(kind)
+    ]
+    assert [w for w in controls if not w.toolTip() and not isinstance(w, QToolButton)] == []
+    assert (
+        user.form.status.textFormat()
+        == user.picker.calibration.textFormat()
+        == Qt.TextFormat.PlainText
+    )
+
+
+def test_the_plot_moves_while_learning_and_follows_the_channel_on_screen(user):
+    user.viewer.add_image(np.stack([noisy_cells()[0], noisy_cells(gain=60)[0]]))
+    plot, seen = user.form.transform_plot, set()
+    plot.loss.sigPlotChanged.connect(
+        lambda curve: seen.add(len(curve.getData()[0] if curve.xData is not None else ()))
+    )
+    user.denoise()
+    assert len(seen) > 2
+    for channel, (low, high) in enumerate([(300, 1000), (2000, 8000)]):
+        user.viewer.dims.set_current_step(0, channel)
+        assert low < plot.forward.xData.max() < high
+        assert plot.starts[0].xData.max() == plot.forward.xData.max()
+
+
+def test_the_plane_on_screen_comes_first_and_unfinished_ones_are_no_result(user, tmp_path):
+    user.viewer.add_image(LONG)
+    user.viewer.dims.set_current_step(0, 500)
+    user.click(user.form.denoise)
+    user.until(lambda: len(user.viewer.layers) == 2)
+    filling = user.viewer.layers[1]
+    assert np.isfinite(filling.data[500]).all() and np.isnan(filling.data[499]).all()
+    user.viewer.dims.set_current_step(0, 590)
+    user.until(lambda: np.isfinite(filling.data[590]).all() and "left" in user.status)
+    assert np.isnan(filling.data[589]).all()
+    assert "unfinished" in filling.name and not user.form.export.isEnabled()
+    with pytest.raises(n2v.InputError, match="not denoised to the end"):
+        write_layers(str(tmp_path / "early.tif"), [filling.as_layer_data_tuple()])
+    assert list(tmp_path.iterdir()) == []
+
+
+STOPS = {
+    "cancel": lambda user: user.click(user.form.cancel),
+    "delete the result": lambda user: user.viewer.layers.pop(),
+    "delete the source": lambda user: user.viewer.layers.pop(0),
+    "close the dock": lambda user: user.viewer.window.remove_dock_widget(user.frame),
+}
+
+
+@pytest.mark.parametrize("stop", STOPS)
+def test_stopping_midway_leaves_no_thread_layer_or_stuck_button(user, stop):
+    source = user.viewer.add_image(LONG)
+    user.click(user.form.denoise)
+    user.until(lambda: len(user.viewer.layers) == 2)
+    STOPS[stop](user)
+    user.stops_promptly()
+    assert list(user.viewer.layers) == ([] if stop == "delete the source" else [source])
+    assert source.visible and not user.form.cancel.isEnabled()
+    assert user.form.denoise.isEnabled() == (stop != "delete the source")
+
+
+def test_cancel_reaches_inside_a_slow_network(user, random_weights, monkeypatch):
+    inside = []
+    run = Pipeline.__call__
+    monkeypatch.setattr(
+        Pipeline,
+        "__call__",
+        lambda *given: (inside.append("in"), run(*given), inside.append("out"))[1],
+    )
+    user.viewer.add_image(noisy_cells(384)[0])
+    user.form.denoiser.value, user.form.weights.value, user.form.device.value = (
+        "drunet",
+        random_weights,
+        "cpu",
+    )
+    user.click(user.form.denoise)
+    user.until(lambda: inside)
+    user.click(user.form.cancel)
+    user.stops_promptly()
+    assert inside == ["in"]
+
+
+def test_a_runtime_error_is_shown_and_the_dock_works_again(user, monkeypatch):
+    run, calls = Pipeline.__call__, []
+
+    def fails_once(*given):
+        calls.append(1)
+        if len(calls) == 3:
+            raise RuntimeError("the card fell out")
+        return run(*given)
+
+    monkeypatch.setattr(Pipeline, "__call__", fails_once)
+    source = user.viewer.add_image(LONG[:12])
+    assert user.denoise() is source
+    assert "RuntimeError: the card fell out" in user.status
+    assert np.isfinite(user.denoise().data).all()
+    assert len(user.viewer.layers) == 2
+
+
+def test_missing_weights_are_named_and_nothing_is_substituted(user):
+    source = user.viewer.add_image(noisy_stack())
+    user.form.denoiser.value = "drunet"
+    assert user.denoise() is source
+    assert "drunet_gray.pth" in user.status
+
+
+def test_a_fit_is_reused_for_another_denoiser_but_never_for_other_pixels(
+    user, random_weights, monkeypatch
+):
+    fits, fit = [], fitting.fit_fast
+    monkeypatch.setattr(fitting, "fit_fast", lambda *given: (fits.append(1), fit(*given))[1])
+    source = user.viewer.add_image(noisy_stack())
+    user.denoise()
+    user.form.denoiser.value, user.form.weights.value = "ffdnet", random_weights
+    assert user.denoise().metadata["noise2vst"]["record"]["denoiser"] == "ffdnet"
+    assert len(fits) == 1
+    source.data[:] = noisy_stack(seed=1)
+    user.denoise()
+    assert len(fits) == 2
+
+
+def test_the_check_the_flip_and_the_removed_noise(user):
+    image = noisy_cells()[0]
+    source, result = user.viewer.add_image(image), user.denoise()
+    (report,) = n2v.report(image, result.data, n2v.fit(image))
+    assert user.form.verdict.text().splitlines() == report.sentences()
+    assert user.form.noise_plot.after.yData == pytest.approx(1, abs=0.35)
+    for shown in (source, result):
+        user.click(user.form.flip)
+        assert [layer for layer in user.viewer.layers if layer.visible] == [shown]
+    user.click(user.form.add_noise)
+    np.testing.assert_allclose(user.viewer.layers[-1].data, image - result.data, atol=1e-4)
+
+
+def test_a_result_too_big_for_memory_goes_to_disk_and_stays_unless_cancelled(user, monkeypatch):
+    monkeypatch.setattr(storage, "_SHARE_OF_FREE_MEMORY", 0)
+    user.viewer.add_image(LONG)
+    user.click(user.form.denoise)
+    user.until(lambda: len(user.viewer.layers) == 2)
+    user.click(user.form.cancel)
+    user.settle()
+    assert list(storage.results_folder().iterdir()) == []
+    user.viewer.add_image(noisy_stack(10))
+    result = user.denoise()
+    (folder,) = storage.results_folder().iterdir()
+    assert str(folder) in user.status
+    user.viewer.layers.clear()
+    np.testing.assert_allclose(result.data[:], n2v.denoise(noisy_stack(10)), atol=0.01)
+    assert folder.exists()
+
+
+QUITS_MIDWAY = """
+import napari
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QApplication
+from napari_noise2vst.gui.__main__ import open_demo
+
+viewer = open_demo()
+(dock,) = viewer.window.dock_widgets.values()
+dock.form.recipe.value = "paper"
+dock.form.denoise.click()
+timer = QTimer()
+timer.timeout.connect(lambda: "Learning" in dock.form.status.text() and QApplication.exit())
+timer.start(50)
+napari.run()
+"""
+
+
+def test_quitting_midway_ends_the_process_cleanly():
+    ended = subprocess.run(
+        [sys.executable, "-c", QUITS_MIDWAY],
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
+    )
+    assert (ended.returncode, "Traceback" in ended.stderr) == (0, False), ended.stderr

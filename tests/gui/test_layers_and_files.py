@@ -1,0 +1,197 @@
+import csv
+import shlex
+
+import dask.array as da
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from napari.layers._layer_actions import _split_stack
+from qtpy.QtCore import Qt
+
+import napari_noise2vst as n2v
+from examples import KINDS, assert_survived, contents, real_files
+from napari_noise2vst.cli import main
+from napari_noise2vst.stacks.files.reading import open_stacks, read_record
+from scenes import Counting, noisy_cells, noisy_stack
+
+
+def through_the_dock(user, path, output):
+    user.viewer.layers.clear()
+    user.viewer.open(path)
+    user.denoise()
+    user.choose(user.form.export, output)
+    user.settle()
+    assert user.status.startswith("Wrote"), path
+    if len(contents(path)) == 1:
+        assert_survived(path, output)
+    else:  # napari opens only the first series, and the dock must say so.
+        assert f"{len(contents(path))} series" in user.picker.calibration.text()
+        assert contents(output)[0][:2] == contents(path)[0][:2]
+
+
+def test_each_kind_of_file_survives_the_dock(user, tmp_path):
+    for kind, write in KINDS.items():
+        (tmp_path / kind).mkdir()
+        through_the_dock(user, write(tmp_path / kind).path, tmp_path / f"{kind}.tif")
+
+
+def test_every_real_file_survives_the_dock(user, data, tmp_path):
+    for number, path in enumerate(real_files(data)):
+        through_the_dock(user, path, tmp_path / f"{number}.tif")
+
+
+def test_the_header_counts_only_while_it_matches_and_the_layers_scale_wins(user, tmp_path):
+    (layer,) = user.viewer.open(KINDS["imagej hyperstack"](tmp_path).path)
+    user.settle()
+    assert user.picker.axes.letters == "TZCYX"
+    assert user.picker.calibration.text() == "Steps: X 0.25 µm, Y 0.2 µm, Z 2.5 µm, T 40 ms"
+    layer.scale = (1, 7, 1, 1, 1)
+    user.settle()
+    assert "Y 0.2 µm, Z 7," in user.picker.calibration.text()
+    layer.data = layer.data.swapaxes(-1, -2)
+    user.settle()
+    assert "µm" not in user.picker.calibration.text()
+
+
+def test_the_user_can_change_an_axis_and_choose_channels(user):
+    image = noisy_stack(3, 2)
+    user.viewer.add_image(image)
+    user.settle()
+    assert user.picker.axes.letters == "ZCYX"
+    menu = user.picker.axes.menus[0]
+    menu.setCurrentIndex(menu.findData("C"))
+    user.settle()
+    user.picker.channels.item(1).setCheckState(Qt.CheckState.Unchecked)
+    np.testing.assert_allclose(
+        user.denoise().data, n2v.denoise(image, axes="CZYX", channels=[0, 2]), atol=0.01
+    )
+    assert "--axes CZYX --channels 0,2" in user.form.command.text()
+
+
+def test_split_channels_are_denoised_in_one_go_and_keep_the_files_calibration(user, tmp_path):
+    path = KINDS["ome int8"](tmp_path).path
+    user.viewer.open(path)
+    _split_stack(user.viewer.layers)
+    user.denoise()
+    assert len(user.viewer.layers) == 4
+    user.choose(user.form.export, tmp_path / "out.tif")
+    user.settle()
+    assert_survived(path, tmp_path / "out.tif")
+
+
+def test_unrelated_layers_of_one_shape_are_not_taken_for_channels(user):
+    for image in noisy_stack(2):
+        user.viewer.add_image(image)
+    user.denoise()
+    assert len(user.viewer.layers) == 3
+
+
+def test_rgba_multiscale_and_lazy_layers(user):
+    rgba = np.moveaxis(noisy_stack(4) // 4, 0, -1).astype(np.uint8)
+    user.viewer.add_image(rgba, rgb=True)
+    result = user.denoise()
+    assert result.rgb and (result.data[..., 3] == rgba[..., 3]).all()
+
+    image = noisy_cells()[0]
+    user.viewer.add_image([image, image[::2, ::2]], multiscale=True)
+    np.testing.assert_allclose(user.denoise().data, n2v.denoise(image), atol=0.01)
+
+    source = Counting(noisy_stack(30))
+    user.viewer.add_image(da.from_array(source, (1, 64, 64), name=False), contrast_limits=(0, 500))
+    assert np.isfinite(user.denoise().data).all()
+    assert max(source.reads) == 64 * 64
+
+
+def test_an_fmd_folder_and_w2s_arrays_work_as_they_are(user, tmp_path):
+    captures, channels = (noisy_stack(12) // 4).astype(np.uint8), noisy_stack(3, 9)
+    (tmp_path / "1").mkdir()
+    for number, capture in enumerate(captures):
+        (tmp_path / "1" / f"HV110_{number:02}.png").write_bytes(imagecodecs.png_encode(capture))
+    user.viewer.open(tmp_path / "1")
+    np.testing.assert_allclose(user.denoise().data, n2v.denoise(captures), atol=0.01)
+    for number, channel in enumerate(channels):
+        np.save(tmp_path / f"wf_channel{number}.npy", channel)
+    user.viewer.open(sorted(map(str, tmp_path.glob("*.npy"))), stack=True)
+    np.testing.assert_allclose(user.denoise().data, n2v.denoise(channels, axes="CTYX"), atol=0.01)
+
+
+def test_export_refuses_the_source_and_reports_clipping(user, tmp_path):
+    path = KINDS["lzw in centimetres"](tmp_path).path
+    original = path.read_bytes()
+    user.viewer.open(path)
+    user.denoise()
+    user.choose(user.form.export, path)
+    user.settle()
+    assert "overwrite the source" in user.status and path.read_bytes() == original
+    user.form.keep_type.value = True
+    user.choose(user.form.export, tmp_path / "out")
+    user.settle()
+    assert "0 pixels were clipped" in user.status
+    assert tifffile.imread(tmp_path / "out.tif").dtype == np.uint16
+
+
+def test_naparis_save_menu_writes_the_same_file_as_the_button(user, tmp_path):
+    user.viewer.open(KINDS["imagej hyperstack"](tmp_path).path)
+    user.denoise()
+    user.choose(user.form.export, tmp_path / "button.tif")
+    user.settle()
+    user.viewer.layers.save(str(tmp_path / "menu.tif"), selected=True, plugin="napari-noise2vst")
+    assert (tmp_path / "menu.tif").read_bytes() == (tmp_path / "button.tif").read_bytes()
+    assert read_record(tmp_path / "menu.tif")["source"] == "image.TIF"
+
+
+def test_layers_export_with_their_names_colours_and_scale(user, tmp_path):
+    names = ["µ 细胞", "=a\n<b>"]
+    user.viewer.add_image(
+        noisy_stack(2),
+        channel_axis=0,
+        name=names,
+        colormap=["red", "cyan"],
+        scale=(0.1, 0.1),
+        units="um",
+    )
+    user.denoise()
+    user.choose(user.form.export, tmp_path / "out.ome.tif")
+    user.settle()
+    with open_stacks(tmp_path / "out.ome.tif") as (stack,):
+        assert (list(stack.channel_names), stack.colours) == (names, ((255, 0, 0), (0, 255, 255)))
+        assert str(stack.calibration["X"]) == "0.1 µm"
+    user.choose(user.form.save_curve, tmp_path / "curve.csv")
+    with (tmp_path / "curve.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert (len(rows), rows[-1]["name"]) == (256, "'=a\n<b>")
+    user.choose(user.form.save_curve, tmp_path / "curve.png")
+    figure = imagecodecs.png_decode((tmp_path / "curve.png").read_bytes())
+    assert figure.shape[1] == 2100 and 0.002 < np.mean(figure[..., 0] < 200) < 0.2
+
+
+def test_a_loaded_fit_that_does_not_match_is_refused_with_an_offer_to_refit(user, tmp_path):
+    user.viewer.add_image(noisy_cells()[0])
+    user.denoise()
+    user.choose(user.form.save_fit, tmp_path / "scope.vst.json")
+    user.choose(user.form.load_fit, tmp_path / "scope.vst.json")
+    alike = user.viewer.add_image(noisy_cells(seed=1)[0])
+    expected = n2v.denoise(alike.data, n2v.VST.load(tmp_path / "scope.vst.json"))
+    np.testing.assert_allclose(user.denoise().data, expected, atol=0.01)
+    other = user.viewer.add_image(noisy_cells(gain=40)[0])
+    assert user.denoise() is other
+    assert "times what the fit expects" in user.status and not user.form.refit.isHidden()
+    user.click(user.form.refit)
+    user.settle()
+    assert user.viewer.layers[-1].name == f"{other.name} denoised" and user.form.refit.isHidden()
+
+
+def test_a_folder_run_equals_the_command_that_the_dock_shows(user, tmp_path):
+    (tmp_path / "in").mkdir()
+    KINDS["imagej hyperstack"](tmp_path / "in")
+    user.form.per_channel.value = True
+    user.choose(user.form.run_folder, tmp_path / "in", tmp_path / "out")
+    user.settle()
+    assert user.status.startswith("1 done, 0 skipped, 0 failed")
+    (tmp_path / "out").rename(tmp_path / "by dock")
+    assert main(shlex.split(user.form.command.text())[1:]) == 0
+    by_dock, by_command = (
+        tifffile.imread(tmp_path / folder / "image_c1.tif") for folder in ("by dock", "out")
+    )
+    assert by_dock == pytest.approx(by_command, abs=0.01)

@@ -1,0 +1,74 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import napari_noise2vst as n2v
+from scenes import gain_db, noisy_cells, noisy_stack
+
+
+def test_a_saved_fit_is_small_and_gives_the_same_pixels(vst, tmp_path):
+    path, image = tmp_path / "µ 细胞.vst.json", noisy_cells(seed=5)[0]
+    vst.save(path)
+    assert path.stat().st_size < 20_000
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes())  # As Notepad saves it.
+    assert (n2v.denoise(image, n2v.VST.load(path)) == n2v.denoise(image, vst)).all()
+
+
+def test_a_file_of_format_1_still_opens_whole():
+    path = Path(__file__).with_name("format_1.vst.json")
+    loaded, (noisy, truth) = n2v.VST.load(path), noisy_cells()
+    assert loaded.to_dict() == json.loads(path.read_bytes())
+    assert gain_db(n2v.denoise(noisy, loaded), noisy, truth) > 8
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (lambda fit: fit.update(version=99), "version 99.*upgrade"),
+        (lambda fit: fit.update(format="other"), "'format'"),
+        (lambda fit: fit.pop("transforms"), "'transforms' is missing"),
+        (lambda fit: fit["transforms"][0]["values"].reverse(), "'values' is not rising"),
+        (
+            lambda fit: fit["transforms"][0].update(knots=list(range(10**5))),
+            "100000 numbers, not 128",
+        ),
+        (lambda fit: fit["transforms"][0]["correlation"].update(x=[1e9, 0]), "between -1 and 1"),
+    ],
+)
+def test_a_spoiled_file_is_refused_with_the_reason(vst, tmp_path, spoil, reason):
+    content = vst.to_dict()
+    spoil(content)
+    (tmp_path / "bad.json").write_text(json.dumps(content))
+    with pytest.raises(n2v.InputError, match=f"bad.json.*{reason}"):
+        n2v.VST.load(tmp_path / "bad.json")
+
+
+def test_an_absurdly_large_file_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.json").open("wb") as file:
+        file.truncate(10**8)
+    with pytest.raises(n2v.InputError, match="100,000,000 bytes and the limit is"):
+        n2v.VST.load(tmp_path / "huge.json")
+
+
+@pytest.mark.parametrize(
+    ("image", "reason"),
+    [
+        (noisy_stack(2), "has 1 channels.*has 2"),
+        (noisy_cells(gain=40)[0], "times what the fit expects"),
+        (noisy_cells(gain=1, read_noise=1, photons=240)[0], "times what the fit expects"),
+        (noisy_cells()[0] + 2000, "times what the fit expects"),
+        (ndimage.uniform_filter1d(noisy_cells(gain=30)[0], 2), "correlation along X|times"),
+    ],
+    ids=["channels", "more noise", "less noise", "offset", "correlation"],
+)
+def test_a_fit_for_other_data_is_refused(vst, image, reason):
+    with pytest.raises(n2v.FitMismatchError, match=f"({reason}).*afresh"):
+        n2v.denoise(image, vst)
+
+
+def test_a_fit_of_a_blank_channel_does_not_pass_noise_off_as_denoised():
+    with pytest.raises(n2v.FitMismatchError, match="it has noise"):
+        n2v.denoise(noisy_cells()[0], n2v.fit(np.zeros((64, 64))))
