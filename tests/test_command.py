@@ -191,3 +191,16 @@ def test_a_stop_signal_exits_with_130_and_leaves_no_draft():
 
 def test_a_batch_killed_at_random_moments_finishes_right(tmp_path):
     assert scale.kills(tmp_path, 3, files=8) == (3, 0)
+
+
+def test_one_changed_pixel_or_an_unreadable_format_is_reported():
+    run("denoise in -o out")
+    changed = noisy_stack(2, size=40)
+    changed[1, 3, 3] += 1
+    np.save("in/day 2/=µ.npy", changed)
+    Path("in/z.nd2").write_text("a maker's own format")
+    assert run("denoise in -o out") == 1
+    assert [(row["status"], bool(row["message"])) for row in table()] == [
+        ("done", False),
+        *[("failed", True)] * 3,
+    ]

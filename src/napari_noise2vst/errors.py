@@ -9,5 +9,9 @@ class FitMismatchError(InputError):
     """A fit was made for other channels or other noise than the image has."""
 
 
+class IncompleteFileError(InputError):
+    """A file holds fewer pixels than its header promises."""
+
+
 class WeightsError(OSError):
     """A published network's file is missing or unusable."""

@@ -48,10 +48,13 @@ def test_the_header_counts_only_while_it_matches_and_the_layers_scale_wins(user,
     assert user.picker.calibration.text() == "Steps: X 0.25 µm, Y 0.2 µm, Z 2.5 µm, T 40 ms"
     layer.scale = (1, 7, 1, 1, 1)
     user.settle()
-    assert "Y 0.2 µm, Z 7," in user.picker.calibration.text()
+    assert "Z 2.5 µm" in user.picker.calibration.text()
+    layer.scale, layer.units = (1, 7, 1, 2, 2), ("pixel", "nm", "pixel", "nm", "nm")
+    user.settle()
+    assert "Y 2 nm, Z 7 nm, T 40 ms" in user.picker.calibration.text()
     layer.data = layer.data.swapaxes(-1, -2)
     user.settle()
-    assert "µm" not in user.picker.calibration.text()
+    assert "40 ms" not in user.picker.calibration.text()
 
 
 def test_the_user_can_change_an_axis_and_choose_channels(user):
@@ -195,3 +198,96 @@ def test_a_folder_run_equals_the_command_that_the_dock_shows(user, tmp_path):
         tifffile.imread(tmp_path / folder / "image_c1.tif") for folder in ("by dock", "out")
     )
     assert by_dock == pytest.approx(by_command, abs=0.01)
+
+
+def three_channels(path, axes="CYX", leading=(3,)):
+    tifffile.imwrite(
+        path,
+        noisy_stack(*leading),
+        imagej=True,
+        resolution=(4, 4),
+        metadata={"axes": axes, "unit": "um"},
+    )
+    return path
+
+
+def test_renamed_split_layers_still_know_their_file_and_its_channels(user, tmp_path):
+    user.viewer.open(path := three_channels(tmp_path / "raw.tif"))
+    _split_stack(user.viewer.layers)
+    for layer, name in zip(user.viewer.layers, ("DAPI", "GFP", "RFP"), strict=True):
+        layer.name = name
+    user.viewer.layers.pop(0)
+    user.settle()
+    user.picker.channels.item(1).setCheckState(Qt.CheckState.Unchecked)
+    assert "X 0.25 µm" in user.picker.calibration.text()
+    assert "--channels 1" in user.form.command.text()
+    assert user.denoise().name == "GFP denoised"
+    user.choose(user.form.export, path)
+    user.settle()
+    assert "overwrite the source" in user.status
+
+
+def test_a_file_that_napari_forgot_is_not_overwritten_either(user, tmp_path):
+    for number, plane in enumerate(noisy_stack(3)):
+        tifffile.imwrite(tmp_path / f"{number}.tif", plane)
+    user.viewer.open(sorted(map(str, tmp_path.iterdir())), stack=True)
+    user.denoise()
+    user.choose(user.form.export, tmp_path / "1.tif")
+    user.settle()
+    assert (tifffile.imread(tmp_path / "1.tif") == noisy_stack(3)[1]).all()
+
+
+def test_slices_split_from_a_stack_are_not_taken_for_channels(user, tmp_path):
+    user.viewer.open(three_channels(tmp_path / "raw.tif", "ZCYX", (2, 3)))
+    _split_stack(user.viewer.layers)
+    assert user.denoise().metadata["noise2vst"]["record"]["axes"] == "CYX"
+    assert len(user.viewer.layers) == 3
+
+
+def test_a_split_result_exports_calibrated(user, tmp_path):
+    user.viewer.open(path := three_channels(tmp_path / "raw.tif"))
+    user.denoise()
+    _split_stack(user.viewer.layers)
+    user.choose(user.form.export, tmp_path / "out.tif")
+    user.settle()
+    assert_survived(path, tmp_path / "out.tif")
+
+
+def test_four_channels_stored_last_are_all_denoised(user, tmp_path):
+    np.save(tmp_path / "four.npy", image := np.moveaxis(noisy_stack(4), 0, -1))
+    user.viewer.open(tmp_path / "four.npy")
+    np.testing.assert_allclose(user.denoise().data, n2v.denoise(image, axes="YXC"), atol=0.01)
+
+
+def test_a_truncated_file_is_named_in_the_dock(user, tmp_path):
+    path = tmp_path / "cut.tif"
+    with tifffile.TiffWriter(path) as writer:
+        for plane in noisy_stack(12):
+            writer.write(plane, metadata=None)
+    with tifffile.TiffFile(path) as tiff:
+        end = tiff.pages[10].offset
+    path.write_bytes(path.read_bytes()[:end])
+    user.viewer.open(path)
+    user.denoise()
+    assert "cut.tif cannot be read whole: it is truncated" in user.status
+
+
+def test_renaming_keeps_the_chosen_axes_and_show_raw_hides_every_result(user):
+    source = user.viewer.add_image(noisy_stack(3))
+    user.settle()
+    user.picker.axes.menus[0].setCurrentIndex(user.picker.axes.menus[0].findData("T"))
+    user.denoise()
+    source.name = "renamed"
+    assert user.denoise().metadata["noise2vst"]["record"]["axes"] == "TYX"
+    user.click(user.form.flip)
+    assert [layer for layer in user.viewer.layers if layer.visible] == [source]
+
+
+def test_a_loaded_fit_serves_some_of_its_channel_layers(user, tmp_path):
+    image = np.stack([noisy_cells(gain=gain)[0] for gain in (2, 8, 40)])
+    n2v.fit(image).save(tmp_path / "fit.json")
+    user.viewer.add_image(image, channel_axis=0)
+    user.choose(user.form.load_fit, tmp_path / "fit.json")
+    user.settle()
+    user.picker.channels.item(0).setCheckState(Qt.CheckState.Unchecked)
+    np.testing.assert_allclose(user.denoise().data, n2v.denoise(image[2]), atol=0.05)

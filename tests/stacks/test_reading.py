@@ -96,3 +96,19 @@ def test_png_and_npy_keep_their_16_bits(tmp_path):
         with open_stacks(tmp_path / name) as (stack,):
             assert stack.axes == axes
             np.testing.assert_array_equal(stack.data[...], pixels)
+
+
+def test_an_inverted_table_and_plane_times_are_understood(tmp_path):
+    inverted = np.tile(np.arange(256, dtype=np.uint8)[::-1], (3, 1))
+    tifffile.imwrite(tmp_path / "a.tif", noisy_stack(), imagej=True, metadata={"LUTs": [inverted]})
+    with open_stacks(tmp_path / "a.tif") as (stack,):
+        assert stack.colours == ((255, 255, 255),)
+    timed = {"axes": "TYX", "Plane": {"DeltaT": [0, 2, 4, 6, 9]}}
+    tifffile.imwrite(tmp_path / "a.ome.tif", noisy_stack(5), metadata=timed)
+    with open_stacks(tmp_path / "a.ome.tif") as (stack,):
+        assert steps_of(stack) == {"T": 2}
+
+
+def test_a_lone_part_of_a_prairie_series_claims_no_pixel_size(data):
+    with open_stacks(max((data / "tiffs" / "prairie_multifile_ome").iterdir())) as (stack,):
+        assert stack.calibration == {}

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from napari.layers import Image
 from napari.viewer import Viewer
 from qtpy.QtCore import QEvent, QSize
 from qtpy.QtWidgets import QApplication, QScrollArea
@@ -18,7 +19,7 @@ from napari_noise2vst.gui.form import Form
 from napari_noise2vst.gui.picker import Picker
 from napari_noise2vst.gui.plots import save_figure
 from napari_noise2vst.gui.result import Result
-from napari_noise2vst.gui.snapshot import Snapshot, file_behind
+from napari_noise2vst.gui.snapshot import METADATA_KEY, Snapshot, file_behind
 from napari_noise2vst.gui.worker import Worker
 from napari_noise2vst.progress import Progress
 from napari_noise2vst.stacks.batch.request import Request
@@ -166,11 +167,13 @@ class DenoiseDock(QScrollArea):
 
     def _denoise(self) -> None:
         choice, settings = self.picker.choice(), self.form.settings()
-        for earlier in self._results:
+        related = [one for one in self._results if set(one.sources) & set(choice.layers)]
+        for earlier in related:
             if earlier.sources == choice.layers and earlier.settings.recipe == settings.recipe:
                 # A fit serves every denoiser, so the earlier one is found again by its pixels.
                 settings = replace(settings, fit_through=earlier.settings.fitting_denoiser)
-        self._running = result = Result(self.viewer, choice.layers, settings)
+        rivals = [layer for one in related for layer in (*one.layers, *one.rivals)]
+        self._running = result = Result(self.viewer, choice.layers, settings, rivals)
         vst = self._loaded[1] if self._loaded else None
         self._start(
             tasks.denoise(choice, settings, vst, self._fit_memory, result.on_screen), self._finish
@@ -180,11 +183,14 @@ class DenoiseDock(QScrollArea):
         result, self._running = self._running, None
         assert result is not None and result.prepared is not None
         result.finish(finished)
+        for earlier in self._results:
+            if set(earlier.sources) & set(result.sources):
+                earlier.rivals += result.layers
         self._results.append(result)
         message = "Done." if self._loaded is None else f"Done, with the fit {self._loaded[0].name}."
         if folder := result.prepared.storage.folder:
             message += f" Too big for memory, the result is in {folder} until you delete it."
-        self._end(message)
+        self._end(f"{message} {finished.remark}".strip())
 
     def _refit(self) -> None:
         self._loaded = None
@@ -212,10 +218,20 @@ class DenoiseDock(QScrollArea):
     def _add_noise(self) -> None:
         self._finished_result()[0].add_removed_noise()
 
+    def _exportable(self) -> list[Image]:
+        """The result's layers; failing that, selected layers that were split from a result."""
+        if result := self.result:
+            return result.layers
+        selected = self.viewer.layers.selection
+        return [
+            one for one in self.viewer.layers if one in selected and METADATA_KEY in one.metadata
+        ]
+
     def _export(self) -> None:
-        result, _, name = self._finished_result()
-        if path := dialogs.export_target(self, name):
-            layers = [Snapshot.of(layer) for layer in result.layers]
+        result, made = self.result, self._exportable()
+        named = result.sources[0] if result else made[0]
+        if path := dialogs.export_target(self, dialogs.suggestion(named.name, file_behind(named))):
+            layers = [Snapshot.of(layer) for layer in made]
             self._start(export_layers(layers, path, self.form.export_options()), self._end)
 
     def _save_fit(self) -> None:
@@ -302,11 +318,15 @@ class DenoiseDock(QScrollArea):
         form.denoise.setEnabled(not is_busy and self.picker.layer is not None)
         form.cancel.setEnabled(is_busy)
         form.refit.setVisible(form.refit.isVisible() and not is_busy and self._loaded is not None)
-        for control in (form.add_noise, form.export, form.save_fit, form.save_curve):
+        for control in (form.add_noise, form.save_fit, form.save_curve):
             control.setEnabled(not is_busy and result is not None)
         for control in (form.load_fit, form.run_folder):
             control.setEnabled(not is_busy)
+        form.export.setEnabled(not is_busy and bool(self._exportable()))
         form.flip.setEnabled(result is not None and bool(result.layers))
         form.flip.setText("Show denoised" if result and result.shows_raw else "Show raw")
         form.load_fit.setText("Drop fit" if self._loaded else "Load fit…")
-        form.command.setText(self._request().command())
+        try:
+            form.command.setText(self._request().command())
+        except InputError as error:
+            form.command.setText(f"# {error}")

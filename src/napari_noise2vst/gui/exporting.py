@@ -1,6 +1,7 @@
 """Layers to files, for the dock's button and for napari's Save menu."""
 
 from collections.abc import Generator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,9 +19,21 @@ from napari_noise2vst.gui.worker import Worker
 from napari_noise2vst.progress import Progress, finish, relay
 from napari_noise2vst.settings import ExportOptions
 from napari_noise2vst.stacks.copying import stored_pieces
+from napari_noise2vst.stacks.files.record import SIGNATURE
 
 if TYPE_CHECKING:
-    from napari_noise2vst.stacks.files.export import Exported
+    from napari_noise2vst.stacks.files.export import Exported, Source
+
+
+def _could_be_the_source(path: Path, source: "Source") -> bool:
+    """napari forgets the files behind layers that were split, stacked or duplicated."""
+    from napari_noise2vst.stacks.files.reading import open_stacks, read_record
+
+    with suppress(InputError), open_stacks(path) as stacks:
+        alike = (source.stack.plane_shape, source.input_dtype.name)
+        is_alike = any((one.plane_shape, np.dtype(one.data.dtype).name) == alike for one in stacks)
+        return is_alike and read_record(path) is None
+    return False
 
 
 def export_layers(
@@ -32,24 +45,26 @@ def export_layers(
     for layer in layers:
         if not layer.made.get("finished", True):
             raise InputError(f"{layer.name} is not denoised to the end. Wait for it, then export.")
-    alone = [describe([layer])[0] for layer in layers]
-    are_channels = len({stack.data.shape for stack in alone}) == 1 and all(
-        stack.size("S") == 1 and not (layer.made and stack.size("C") > 1)
-        for layer, stack in zip(layers, alone, strict=True)
+    alone = [describe([layer]) for layer in layers]
+    are_channels = len({one.stack.data.shape for one in alone}) == 1 and not any(
+        one.has_own_channels or one.stack.size("S") > 1 for one in alone
     )
     sources = []
     for group in [layers] if are_channels else [[layer] for layer in layers]:
-        stack, _ = describe(group)
+        stack = describe(group).stack
         dtype = np.result_type(
             *(layer.made.get("input_dtype", layer.data.dtype) for layer in group)
         )
         records = [layer.made.get("record", {}) for layer in group]
         record = records[0] if all(one == records[0] for one in records) else {"layers": records}
-        sources.append(export.Source(stack, dtype, partial(stored_pieces, stack), record))
-    # The file dialog asked only about the name that was typed.
-    for target in export.plan(sources, path, options)[1]:
-        if target.exists() and target != path:
+        sources.append(
+            export.Source(stack, dtype, partial(stored_pieces, stack), SIGNATURE | record)
+        )
+    for target in filter(Path.exists, export.plan(sources, path, options)[1]):
+        if target != path:  # The file dialog asked only about the name that was typed.
             raise InputError(f"{target} exists and would be replaced. Choose another name.")
+        if any(_could_be_the_source(target, source) for source in sources):
+            raise InputError(f"Writing {target} could overwrite the source. Choose another name.")
     # Only the counts travel to the window; the pixels would pile up in its queue.
     work = export.export(sources, path, options)
     return (yield from relay(work, lambda step: Progress("Writing", step.done, step.total)))

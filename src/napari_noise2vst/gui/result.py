@@ -1,5 +1,6 @@
 """One run's result in the viewer: its layers while they fill, and afterwards."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from napari.layers import Image
 from napari.viewer import Viewer
 
-from napari_noise2vst.gui.describing import Header
+from napari_noise2vst.gui.headers import Header
 from napari_noise2vst.gui.snapshot import METADATA_KEY, full_resolution
 from napari_noise2vst.gui.tasks import Finished, PlaneDone, Prepared
 from napari_noise2vst.progress import Progress
@@ -39,7 +40,10 @@ def _like(source: Image, names: Sequence[str]) -> dict[str, Any]:
 
 
 class Result:
-    def __init__(self, viewer: Viewer, sources: list[Image], settings: Settings) -> None:
+    def __init__(
+        self, viewer: Viewer, sources: list[Image], settings: Settings, earlier: list[Image]
+    ) -> None:
+        """`earlier` are layers made from the same sources, which would hide or tint this result."""
         self.viewer, self.sources, self.settings = viewer, sources, settings
         self.layers: list[Image] = []
         self.prepared: Prepared | None = None
@@ -47,7 +51,8 @@ class Result:
         self.transforms: dict[int, Transform] = {}
         self.losses: dict[int, tuple[float, ...]] = {}
         self._raw = [full_resolution(source) for source in sources]
-        self._was_visible = [source.visible for source in sources]
+        self.rivals = earlier
+        self._was_visible = {layer: layer.visible for layer in (*sources, *earlier)}
         self._done: set[Plane] = set()
         self._index: tuple[int, ...] = ()
         self.follow_view()
@@ -63,12 +68,10 @@ class Result:
     def on_screen(self, stack: Stack) -> list[Plane]:
         """The planes that the sliders show. Safe to call from the worker's thread."""
         are_joined = len(self.sources) > 1
-        position = dict(zip(stack.axes[are_joined:], self._index, strict=False))
-        return [
-            tuple(({"C": c, "S": s} | position)[axis] for axis in stack.plane_axes)
-            for c in range(len(self.sources))
-            for s in range(1 if "S" in position else stack.size("S"))
-        ]
+        sliders = dict(zip(stack.axes[are_joined:], self._index, strict=False))
+        # Layers' channels and RGB samples have no slider: all are on screen at once.
+        shown = ([sliders[a]] if a in sliders else range(stack.size(a)) for a in stack.plane_axes)
+        return list(itertools.product(*shown))
 
     def channel_on_screen(self) -> int | None:
         """None where several are shown and none is selected."""
@@ -136,7 +139,9 @@ class Result:
                 "finished": True,
                 "record": record,
                 "shape": list(layer.data.shape),
-                "header": (header.of_channel(index) if len(self.layers) > 1 else header).to_dict(),
+                "header": (
+                    header.without("C", index) if len(self.layers) > 1 else header
+                ).to_dict(),
                 "input_dtype": np.dtype(self._raw[index].dtype).name,
                 "stored_in": folder and str(folder),
             }
@@ -146,21 +151,23 @@ class Result:
             is_covered = (
                 len(self.layers) == 1 and layer.blending != "additive" and layer.opacity == 1
             )
-            source.visible = self._was_visible[index] and is_covered
+            source.visible = self._was_visible[source] and is_covered
 
     def discard(self) -> None:
         for layer in self.layers:
             if layer in self.viewer.layers:
                 self.viewer.layers.remove(layer)
         if self.layers:
-            for source, was_visible in zip(self.sources, self._was_visible, strict=True):
-                source.visible = was_visible
+            for layer, was_visible in self._was_visible.items():
+                layer.visible = was_visible
 
     @property
     def shows_raw(self) -> bool:
         return bool(self.layers) and not any(layer.visible for layer in self.layers)
 
     def show_raw(self, raw: bool) -> None:
+        for rival in self.rivals:
+            rival.visible = False
         for source, layer in zip(self.sources, self.layers, strict=True):
             source.visible, layer.visible = raw, not raw
 
@@ -173,13 +180,13 @@ class Result:
             noise = da.from_array(
                 Difference(self._raw[index], layer.data),
                 chunks=tuple(
-                    -1 if axis in "YX" or (axis == "S" and source.rgb) else 1 for axis in axes
+                    -1 if axis in "YX" or at >= layer.ndim else 1 for at, axis in enumerate(axes)
                 ),
                 name=False,
                 fancy=False,
                 meta=np.empty((0,) * len(axes), np.float32),
             )
-            self.viewer.add_image(
+            added = self.viewer.add_image(
                 noise[..., :3] if source.rgb else noise,
                 name=f"{source.name} removed noise",
                 rgb=source.rgb,
@@ -190,3 +197,4 @@ class Result:
                 },
                 **_like(source, _GEOMETRY),
             )
+            self.rivals.append(added)

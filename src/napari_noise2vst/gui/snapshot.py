@@ -9,10 +9,10 @@ from napari.layers import Image
 
 from napari_noise2vst.stacks.axes import UNKNOWN
 from napari_noise2vst.stacks.calibration import Spacing, spacing
-from napari_noise2vst.stacks.stack import Array, Colour
+from napari_noise2vst.stacks.stack import Array, Colour, colour_of
 
 METADATA_KEY = "noise2vst"
-SPLIT_SUFFIX = re.compile(r" layer \d+$")
+SPLIT_SUFFIX = re.compile(r" layer (\d+)$")
 _AXIS_WORDS = {
     "T": ("t", "time", "frame", "frames", "timepoint"),
     "C": ("c", "ch", "channel", "channels"),
@@ -52,14 +52,14 @@ class Snapshot:
     def of(cls, layer: Image, file: Path | None = None) -> "Snapshot":
         data = full_resolution(layer)
         steps = tuple(map(spacing, layer.scale, layer.units)) + (None,) * bool(layer.rgb)
-        red, green, blue = (round(255 * share) for share in layer.colormap.colors[-1][:3])
+        colour = colour_of(255 * layer.colormap.colors[:, :3])
         made = dict(layer.metadata.get(METADATA_KEY, {}))
         return cls(
             data,
             layer.name,
             _letters(layer),
             steps,
-            (red, green, blue),
+            colour,
             file or file_behind(layer),
             made,
         )

@@ -43,6 +43,7 @@ class PlaneDone(Progress):
 class Finished:
     vst: VST
     reports: list[ChannelReport]
+    remark: str
 
 
 @contextmanager
@@ -76,7 +77,11 @@ def denoise(
     yield _STARTING
     from napari_noise2vst.stacks.job import Job
 
-    stack, _ = describe(choice.snapshots, choice.axes)
+    described = describe(choice.snapshots, choice.axes)
+    stack = described.stack
+    ticked = choice.channels if choice.are_layers_channels else None
+    if vst and ticked and len(vst.transforms) > max(len(ticked), *ticked):
+        vst = vst.subset(ticked)
     count = len(choice.layers)
     job = Job(
         stack, settings, None if choice.are_layers_channels else choice.channels, memory=memory
@@ -99,7 +104,8 @@ def denoise(
                 channel = stack.channel_of(step.piece.plane)
                 done = PlaneDone(*position, step.piece.plane, channel, job.transforms.get(channel))
                 yield done if step.ends_plane else Progress(*position)
-            return Finished(job.vst, (yield from tally.reports(job.transforms)))
+            reports = yield from tally.reports(job.transforms)
+            return Finished(job.vst, reports, described.headers[0].remark)
     except BaseException:
         storage.discard()
         raise

@@ -17,6 +17,7 @@ from napari_noise2vst.stacks.limits import check_size
 
 Plane = tuple[int, ...]  # An index along every axis but Y and X.
 Colour = tuple[int, int, int]
+WHITE = (255, 255, 255)
 ALL = slice(None)
 _SAMPLE_NAMES = {
     2: ("grey", "alpha"),
@@ -24,6 +25,12 @@ _SAMPLE_NAMES = {
     4: ("red", "green", "blue", "alpha"),
 }
 _SAMPLE_COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255)}
+
+
+def colour_of(table: NDArray[Any]) -> Colour:
+    """The colour that stands for a lookup table of RGB rows: its brightest, even if inverted."""
+    red, green, blue = (round(float(share)) for share in table[table.sum(1).argmax()])
+    return red, green, blue
 
 
 class Array(Protocol):
@@ -139,7 +146,7 @@ class Stack:
 
     def colour(self, channel: int) -> Colour | None:
         if self.size("S") > 1:
-            return _SAMPLE_COLOURS.get(self._sample_name(channel), (255, 255, 255))
+            return _SAMPLE_COLOURS.get(self._sample_name(channel), WHITE)
         return self.colours[channel] if self.colours else None
 
     def position(self, plane: Plane) -> dict[str, int]:

@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +85,13 @@ class VST:
     def fitted(self) -> Mapping[int, Transform]:
         """The transforms that there are, by channel number."""
         return {number: one for number, one in enumerate(self.transforms) if one is not None}
+
+    def subset(self, channels: Sequence[int]) -> "VST":
+        """The fit of an image that holds only these channels."""
+        names = tuple(self.channel_names[n] for n in channels) if self.channel_names else ()
+        return replace(
+            self, transforms=tuple(self.transforms[n] for n in channels), channel_names=names
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The content of the saved file, in JSON's types."""

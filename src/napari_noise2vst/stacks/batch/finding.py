@@ -15,6 +15,9 @@ from napari_noise2vst.stacks.files.export import split_name
 from napari_noise2vst.stacks.files.layout import positions
 from napari_noise2vst.stacks.files.reading import SUFFIXES, TIFF_SUFFIXES, open_stacks
 
+# Unreadable, but taken as inputs so that they are reported instead of passed over.
+_MAKERS_OWN = (".czi", ".dv", ".ims", ".lif", ".nd2", ".oib", ".oif", ".oir", ".vsi", ".zvi")
+
 
 @dataclass(frozen=True)
 class Task:
@@ -32,7 +35,7 @@ class Found:
 
 def _is_image(path: Path) -> bool:
     # Hidden files include the "._" twins that macOS leaves on shared disks.
-    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
+    return path.suffix.lower() in SUFFIXES + _MAKERS_OWN and not path.name.startswith(".")
 
 
 def _walk(folder: Path, output: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
@@ -41,7 +44,7 @@ def _walk(folder: Path, output: Path, above: frozenset[Path] = frozenset()) -> I
     for entry in sorted(folder.iterdir()):
         if entry.resolve() == output or entry.name.startswith("."):
             continue
-        if _is_image(entry):
+        if _is_image(entry) or (entry.is_dir() and not os.access(entry, os.R_OK | os.X_OK)):
             yield entry
         elif entry.is_dir():
             yield from _walk(entry, output, above | {folder.resolve()})

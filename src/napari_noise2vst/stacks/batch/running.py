@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,10 +14,10 @@ from napari_noise2vst.atomic import remove_drafts
 from napari_noise2vst.denoisers.devices import choose_device
 from napari_noise2vst.errors import InputError, WeightsError
 from napari_noise2vst.progress import Progress, finish, relay
-from napari_noise2vst.spreadsheet import as_text
 from napari_noise2vst.stacks.batch.finding import Task, find
 from napari_noise2vst.stacks.batch.request import Request
 from napari_noise2vst.stacks.batch.table import Row, Table, rows_of
+from napari_noise2vst.stacks.copying import stored_pieces
 from napari_noise2vst.stacks.events import Produced
 from napari_noise2vst.stacks.files import export
 from napari_noise2vst.stacks.files.reading import open_stacks, read_record
@@ -43,6 +43,16 @@ class Outcome(Progress):
     message: str
 
 
+def _check_finished(existing: Iterable[Path], fingerprint: str) -> None:
+    for target in existing:
+        if (read_record(target) or {}).get("fingerprint") != fingerprint:
+            raise InputError(
+                f"{target} exists, and was not made from this input with these settings. "
+                "Choose another output, or replace it with --overwrite."
+            )
+        remove_drafts(target)
+
+
 class _Batch:
     def __init__(
         self, request: Request, originals: frozenset[Path], table: Table, client: "Client | None"
@@ -51,27 +61,24 @@ class _Batch:
         self.vst = None if request.vst is None else VST.load(request.vst)
         self.claimed: set[str] = set()
 
-    def _fingerprint(self, stacks: Sequence[Stack]) -> str:
+    def _fingerprint(self, stacks: Sequence[Stack]) -> Generator[Progress, None, str]:
         """Tells this batch's own earlier result from a file that merely has its name."""
         request, settings = self.request, self.request.settings
-        how = (
-            self.vst.to_dict()
-            if self.vst
-            else (settings.recipe, settings.seed, settings.fitting_denoiser)
-        )
+        fitting = (settings.recipe, settings.seed, settings.fitting_denoiser)
+        how = self.vst.to_dict() if self.vst else fitting
         choices = (how, settings.denoiser, request.channels, vars(request.export))
         digest = hashlib.sha256(json.dumps(choices).encode())
         for stack in stacks:
-            digest.update(repr((stack.axes, stack.data.shape)).encode())
-            middle = [slice(max(0, size // 2 - 512), size // 2 + 512) for size in stack.plane_shape]
-            for channel, number in (
-                (0, 0),
-                (stack.channel_count - 1, stack.planes_per_channel - 1),
-            ):
-                digest.update(stack.read(stack.plane(channel, number), *middle).tobytes())
+            steps = sorted(f"{axis} {step}" for axis, step in stack.calibration.items())
+            digest.update(
+                json.dumps([stack.axes, stack.data.shape, steps, stack.channel_names]).encode()
+            )
+            for stored in stored_pieces(stack):
+                digest.update(stored.raw.tobytes())
+                yield Progress("Reading", stored.done, stored.total)
         return digest.hexdigest()[:16]
 
-    def _finished_earlier(self, targets: Sequence[Path], fingerprint: str) -> list[Path]:
+    def _claim(self, targets: Iterable[Path]) -> None:
         for target in targets:
             if target.resolve() in self.originals:
                 raise InputError(
@@ -79,18 +86,7 @@ class _Batch:
                 )
             if str(target).lower() in self.claimed:
                 raise InputError(f"{target} is the result of another input. Rename one of them.")
-        self.claimed |= {str(target).lower() for target in targets}
-        existing = (
-            [] if self.request.overwrite else [target for target in targets if target.exists()]
-        )
-        for target in existing:
-            if (read_record(target) or {}).get("fingerprint") != fingerprint:
-                raise InputError(
-                    f"{target} exists, and was not made from this input with these settings. "
-                    "Choose another output, or replace it with --overwrite."
-                )
-            remove_drafts(target)
-        return existing
+            self.claimed.add(str(target).lower())
 
     def _pieces(self, task: Task, job: Job, series: int, rows: list[Row]) -> Iterator[Produced]:
         tally = Tally(job.stack)
@@ -115,13 +111,14 @@ class _Batch:
                 for series, job in enumerate(jobs, 1)
             ]
             _, planned = export.plan(sources, task.output, request.export)
-            fingerprint = self._fingerprint(stacks)
-            keep = self._finished_earlier(list(planned), fingerprint)
-            if len(keep) == len(planned):
+            self._claim(planned)
+            keep = [] if request.overwrite else list(filter(Path.exists, planned))
+            if missing := {path: planned[path] for path in planned if path not in keep}:
+                export.check_targets(sources, missing)
+            fingerprint = yield from self._fingerprint(stacks)
+            _check_finished(keep, fingerprint)
+            if not missing:
                 return "skipped", f"{task.output} was finished earlier"
-            export.check_targets(
-                sources, {path: planned[path] for path in planned if path not in keep}
-            )
             for index, job in enumerate(jobs):
                 yield from job.prepare(self.vst)
                 yield from job.fit()
@@ -155,18 +152,18 @@ def run_batch(
     for number, task in enumerate(found.tasks):
         try:
             status, message = yield from relay(batch.run(task), partial(_in_batch, number, count))
-            table.set(task.name, "done", None if table.has_figures(task.name) else [{}])
+            table.set(task.name, "done")
         except WeightsError:
             raise
         except Exception as error:
             status, message = "failed", str(error) or type(error).__name__
             # A refusal to overwrite leaves the earlier result, and so its figures.
-            if not (task.output.exists() and table.has_figures(task.name)):
-                table.set(task.name, status, [{"message": as_text(message)}])
+            table.set(task.name, status, None if task.output.exists() else [{}], message)
         outcomes.append(
             Outcome(_BATCH, 1000 * (number + 1), 1000 * count, task.name, status, message)
         )
         yield outcomes[-1]
+    table.save()
     return outcomes
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from napari_noise2vst.atomic import remove_drafts, replacing
@@ -41,7 +42,7 @@ class Table:
     """Rows by input file. Without a path it keeps nothing."""
 
     def __init__(self, path: Path | None) -> None:
-        self.path = path
+        self.path, self._is_saved = path, True
         self._rows: dict[str, Sequence[Row]] = {}
         if path is not None and path.exists():
             text = path.read_text(encoding="utf-8-sig", errors="replace")
@@ -54,13 +55,21 @@ class Table:
             for row in reader:
                 self._rows[row["file"]] = [*self._rows.get(row["file"], []), dict(row)]
 
-    def set(self, file: str, status: str, rows: Sequence[Row] | None = None) -> None:
+    def set(
+        self, file: str, status: str, rows: Sequence[Row] | None = None, message: str = ""
+    ) -> None:
         """Give `file` a status and these rows, or the rows that it had."""
         key = as_text(file)
         before = self._rows.get(key, [])
-        after = [row | {"file": key, "status": status} for row in rows or before or [{}]]
-        self._rows[key] = after
-        if self.path is None or after == before:
+        labels = {"file": key, "status": status, "message": as_text(message)}
+        self._rows[key] = [row | labels for row in rows or before or [{}]]
+        self._is_saved &= self._rows[key] == before
+        # Excel locks a file while it shows it; that must not end the batch.
+        with suppress(PermissionError):
+            self.save()
+
+    def save(self) -> None:
+        if self.path is None or self._is_saved:
             return
         self.path.parent.mkdir(parents=True, exist_ok=True)
         remove_drafts(self.path)
@@ -72,6 +81,4 @@ class Table:
             writer = csv.DictWriter(output, COLUMNS, extrasaction="ignore")
             writer.writeheader()
             writer.writerows(row for rows in self._rows.values() for row in rows)
-
-    def has_figures(self, file: str) -> bool:
-        return any(row.get("noise_removed") for row in self._rows.get(as_text(file), []))
+        self._is_saved = True

@@ -37,6 +37,19 @@ def _colour(rgba: str) -> Colour:
     return red, green, blue
 
 
+def _interval(image: XML.Element) -> Spacing | None:
+    """The usual time between frames, for writers that give only each plane's own time."""
+    planes = [
+        plane.attrib
+        for plane in image.iterfind("{*}Pixels/{*}Plane[@DeltaT]")
+        if plane.get("TheZ") == plane.get("TheC") == "0"
+    ]
+    if len(planes) < 2:
+        return None
+    times = sorted(float(plane["DeltaT"]) for plane in planes)
+    return spacing(np.median(np.diff(times)), planes[0].get("DeltaTUnit", "s"))
+
+
 def read_images(text: str) -> list[Described]:
     images = []
     for image in XML.fromstring(text).iterfind("{*}Image"):
@@ -46,6 +59,7 @@ def read_images(text: str) -> list[Described]:
             axis: spacing(sizes.get(key), sizes.get(f"{key}Unit", "s" if axis == "T" else "µm"))
             for axis, key in _ATTRIBUTES.items()
         }
+        steps["T"] = steps["T"] or _interval(image)
         channels = [channel.attrib for channel in image.iterfind("{*}Pixels/{*}Channel")]
         images.append(
             Described(

@@ -1,6 +1,7 @@
 """Opening any supported file as stacks, without loading its pixels."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -11,7 +12,7 @@ import imagecodecs
 import numpy as np
 import tifffile
 
-from napari_noise2vst.errors import InputError
+from napari_noise2vst.errors import IncompleteFileError, InputError
 from napari_noise2vst.stacks.axes import guess_axes
 from napari_noise2vst.stacks.files import tiff_headers, tiff_reading, zarr_files
 from napari_noise2vst.stacks.stack import Array, Stack
@@ -24,6 +25,9 @@ SUFFIXES = (*TIFF_SUFFIXES, ".png", ".npy", ".zarr")
 def _blaming(path: Path) -> Iterator[None]:
     try:
         yield
+    except IncompleteFileError as error:
+        message = f"{path} cannot be read whole: {error}. Copy or export it again."
+        raise IncompleteFileError(message) from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except Exception as error:  # Each decoder has its own types for a damaged file.
@@ -59,8 +63,8 @@ class _Npy:
 
 def _open(path: Path, resources: ExitStack) -> list[Stack]:
     suffix = path.suffix.lower()
-    if not path.exists():
-        raise ValueError("there is no such file")
+    if not os.access(path, os.R_OK):
+        raise ValueError("it does not exist, or you may not read it")
     if suffix in TIFF_SUFFIXES:
         return tiff_reading.open_series(resources.enter_context(tifffile.TiffFile(path)), path)
     if suffix == ".png":

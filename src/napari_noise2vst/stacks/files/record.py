@@ -5,12 +5,12 @@ from typing import Any
 from napari_noise2vst import __version__
 from napari_noise2vst.vst.fitted import VST
 
+SIGNATURE: dict[str, Any] = {"software": "napari-noise2vst", "version": __version__}
+
 
 def record_of(source: str, axes: str, denoiser: str, vst: VST) -> dict[str, Any]:
     """`source` is a name, never a path: results get shared, and paths tell about people."""
-    return {
-        "software": "napari-noise2vst",
-        "version": __version__,
+    return SIGNATURE | {
         "source": source,
         "axes": axes,
         "denoiser": denoiser,

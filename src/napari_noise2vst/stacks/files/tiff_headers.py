@@ -11,6 +11,7 @@ from napari_noise2vst.stacks.axes import UNKNOWN, guess_axes
 from napari_noise2vst.stacks.calibration import Spacing, calibration, spacing
 from napari_noise2vst.stacks.files import ome_xml
 from napari_noise2vst.stacks.files.ome_xml import Described
+from napari_noise2vst.stacks.stack import colour_of
 
 _PRINTERS_DOTS_PER_INCH = (1, 2.54, 72, 75, 96, 100, 120, 144, 150, 200, 300, 600, 1200)
 
@@ -43,7 +44,12 @@ def _from_resolution(page: Any, x_unit: object, y_unit: object) -> dict[str, Spa
 
 
 def _from_tags(tiff: tifffile.TiffFile, page: Any) -> dict[str, Spacing]:
-    if tiff.is_stk and (stk := tiff.stk_metadata or {}).get("SpatialCalibration"):
+    # Prairie's OME files carry MetaMorph tags whose calibration is not the image's.
+    if (
+        tiff.is_stk
+        and not tiff.is_ome
+        and (stk := tiff.stk_metadata or {}).get("SpatialCalibration")
+    ):
         unit = stk.get("CalibrationUnits")
         return calibration(**{axis: spacing(stk.get(f"{axis}Calibration"), unit) for axis in "XY"})
     if tiff.is_lsm and (lsm := tiff.lsm_metadata):
@@ -74,7 +80,7 @@ def _from_imagej(header: dict[str, Any], page: Any) -> Described:
     # Labels that change from plane to plane name the planes, not the channels.
     is_per_channel = all(label and label == labels[i % count] for i, label in enumerate(labels))
     tables = np.reshape(header.get("LUTs", []), (-1, 3, 256))
-    colours = tuple((int(r), int(g), int(b)) for r, g, b in tables[:, :, -1])
+    colours = tuple(colour_of(table.T) for table in tables)
     names = tuple(labels[:count]) if is_per_channel else ()
     return Described("", str(header.get("Info", "")), steps, names, colours)
 

@@ -9,8 +9,10 @@ from typing import Any
 import tifffile
 import zarr
 
+from napari_noise2vst.errors import IncompleteFileError
 from napari_noise2vst.stacks.files import tiff_headers
 from napari_noise2vst.stacks.limits import readable_size
+from napari_noise2vst.stacks.sampling import FEWEST_PIXELS
 from napari_noise2vst.stacks.stack import Stack
 
 _LARGEST_PAGE_READ = 2**26  # Bytes; larger pages are read by strip or tile.
@@ -37,7 +39,7 @@ def _check_chain(tiff: tifffile.TiffFile) -> None:
     """tifffile only logs a file that ends early, and returns the pages before the cut."""
     handle, size = tiff.filehandle, tiff.filehandle.size
     if not len(tiff.pages):
-        raise ValueError("it is truncated: it ends before its first image")
+        raise IncompleteFileError("it is truncated: it ends before its first image")
     if tiff.is_scanimage and not tiff.is_bigtiff:
         # tifffile computes these files' pages instead of following links, which overflow at 2 GB.
         if size < 2**31:
@@ -50,7 +52,9 @@ def _check_chain(tiff: tifffile.TiffFile) -> None:
             len(following) < tiff.tiff.offsetsize
             or struct.unpack(tiff.tiff.offsetformat, following)[0]
         ):
-            raise ValueError(f"it is truncated: it ends at byte {size:,}, before its last images")
+            raise IncompleteFileError(
+                f"it is truncated: it ends at byte {size:,}, before its last images"
+            )
 
 
 def _files_of(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> set[Path]:
@@ -66,19 +70,19 @@ def _files_of(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> set[P
         if series.is_truncated:  # ImageJ's large files describe only their first page.
             end = page.dataoffsets[0] + series.nbytes
         if end > handle.size:
-            raise ValueError(
+            raise IncompleteFileError(
                 f"{handle.name} is truncated: it has {handle.size:,} bytes and its header "
                 f"needs {end:,}"
             )
     if absent:
-        raise ValueError(
+        raise IncompleteFileError(
             f"{absent} of its {len(series.pages)} planes are missing: it is truncated, or other "
             "files of its series are not in its folder"
         )
     expansion = 1 if series.keyframe.compression == 1 else _HIGHEST_COMPRESSION
     stored = series.size * series.keyframe.bitspersample // 8
     if stored > expansion * sum(sizes.values()) and not series.keyframe.is_tiled:
-        raise ValueError(
+        raise IncompleteFileError(
             f"its header claims shape {series.shape}, {readable_size(stored)}, in a file of "
             f"{readable_size(sum(sizes.values()))}"
         )
@@ -89,7 +93,7 @@ def _check_count(tiff: tifffile.TiffFile) -> None:
     declared = (tiff.imagej_metadata or {}).get("images", 0)
     found = sum(math.prod(s.shape) // s.keyframe.size for s in tiff.series)
     if declared > found and not tiff.is_ome:
-        raise ValueError(
+        raise IncompleteFileError(
             f"it is truncated: it holds {found} of the {declared} images in its header"
         )
 
@@ -100,7 +104,7 @@ def open_series(tiff: tifffile.TiffFile, path: Path) -> list[Stack]:
     lock = threading.Lock()
     stacks: list[Stack] = []
     for series, header in zip(tiff.series, tiff_headers.describe(tiff), strict=True):
-        if stacks and series.keyframe.is_reduced:
+        if stacks and (series.keyframe.is_reduced or series.size < FEWEST_PIXELS):
             continue  # A thumbnail.
         files = (path, *sorted(_files_of(tiff, series) - {path.absolute()}))
         name = header.name or (

@@ -13,7 +13,7 @@ from napari_noise2vst.errors import InputError
 from napari_noise2vst.stacks.axes import UNKNOWN, guess_axes
 from napari_noise2vst.stacks.calibration import calibration, spacing
 from napari_noise2vst.stacks.files.layout import Layout
-from napari_noise2vst.stacks.stack import Piece, Stack
+from napari_noise2vst.stacks.stack import WHITE, Piece, Stack
 
 RECORD_KEY = "napari-noise2vst"
 _CHUNK = 512
@@ -101,9 +101,7 @@ def create(path: Path, layout: Layout) -> ZarrImage:
         described = []
         for index, channel in enumerate(layout.channels):
             low, high = fits[channel]["span"] if fits and fits[channel] else (0, 255)
-            colour = (
-                bytes(layout.colours[index] if layout.colours else (255, 255, 255)).hex().upper()
-            )
+            colour = bytes(layout.colours[index] if layout.colours else WHITE).hex().upper()
             name = layout.channel_names[index] if layout.channel_names else None
             described.append(
                 ngff.OmeroChannel(colour, ngff.OmeroWindow(low, high, low, high), name)
