@@ -140,9 +140,12 @@ def test_a_bleaching_series_keeps_every_frames_mean():
     assert min(map(gain_db, result, noisy, truth)) > 7
 
 
-def test_planes_brighter_than_any_the_fit_saw_are_denoised_as_well(vst):
+@pytest.mark.parametrize("denoiser", ["builtin", "ffdnet"])
+def test_planes_brighter_than_any_the_fit_saw_are_denoised_as_well(vst, denoiser, request):
+    if denoiser == "ffdnet":
+        request.getfixturevalue("published_ffdnet")
     noisy, truth = noisy_cells(photons=600)
-    result = n2v.denoise(noisy, vst)
+    result = n2v.denoise(noisy, vst, denoiser=denoiser)
     assert result.mean() == pytest.approx(noisy.mean(), rel=0.002)
     assert gain_db(result, noisy, truth) > gain_db(n2v.denoise(noisy), noisy, truth) - 0.3
 

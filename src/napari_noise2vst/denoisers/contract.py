@@ -6,9 +6,13 @@ from functools import lru_cache
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from napari_noise2vst.denoisers.correlation import Correlation
 from napari_noise2vst.denoisers.grid import GRID
+
+_OVERSHOOT = 0.03
+_MOST_WIDENINGS = 4  # Beyond that the noise is too small a share of the signal to matter.
 
 
 def pad_to_grid(images: Tensor) -> Tensor:
@@ -40,6 +44,10 @@ class Denoiser(ABC):
         height, width = images.shape[-2:]
         return self._run(pad_to_grid(images)[:, None], correlation, span)[:, 0, :height, :width]
 
+    def covering(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
+        """The same for values that may lie far outside `span`. May wait for the device."""
+        return self(images, correlation, span)
+
     @abstractmethod
     def _run(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor: ...
 
@@ -58,9 +66,31 @@ class PublishedDenoiser(Denoiser):
 
     largest_sigma: float
 
+    def _range(self, correlation: Correlation, span: Tensor) -> tuple[Tensor, Tensor]:
+        """The value that the network sees as 0, and the width that it sees as 1."""
+        width = (span[1] - span[0]).clamp(min=correlation.coarse_deviation / self.largest_sigma)
+        return (span[0] + span[1] - width) / 2, width
+
     def _run(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
-        sigma = correlation.coarse_deviation
-        width = (span[1] - span[0]).clamp(min=sigma / self.largest_sigma)
-        low = (span[0] + span[1] - width) / 2
-        result: Tensor = self.network((images - low) / width, sigma / width)
+        low, width = self._range(correlation, span)
+        scaled, sigma = (images - low) / width, correlation.coarse_deviation / width
+        # Far outside the range that they were trained on, these networks return nonsense.
+        inside = scaled.clamp(-_OVERSHOOT - 4 * sigma.detach(), 1 + _OVERSHOOT + 4 * sigma.detach())
+        result: Tensor = self.network(inside, sigma) + (scaled - inside)
         return result * width + low
+
+    def covering(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
+        # Each pixel takes the narrowest range that holds its surroundings, whatever its tile holds.
+        local = F.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
+        highest, lowest = F.max_pool2d(local, 11, 1, 5), -F.max_pool2d(-local, 11, 1, 5)
+        result, waiting = images, torch.ones_like(images, dtype=torch.bool)
+        for _ in range(_MOST_WIDENINGS):
+            low, width = self._range(correlation, span)
+            held = (lowest >= low - _OVERSHOOT * width) & (
+                highest <= low + (1 + _OVERSHOOT) * width
+            )
+            if (waiting & held).any():
+                result = torch.where(waiting & held, self(images, correlation, span), result)
+            waiting &= ~held
+            span = torch.stack([low - 0.5 * width, low + 3.5 * width])
+        return result

@@ -35,18 +35,16 @@ class Pipeline:
         self.span = self._tensor(transform.forward(transform.span))
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.tensor(array, dtype=torch.float32, device=self.denoiser.device)
+        return torch.from_numpy(np.array(array, np.float32, order="C")).to(self.denoiser.device)
 
     def _upload(self, blocks: NDArray[Any]) -> tuple[Tensor, Tensor]:
         """`blocks` as float32, and in working coordinates."""
-        device = self.denoiser.device
+        raw = self._tensor(blocks)
         if np.can_cast(blocks.dtype, np.float32):
-            native = np.array(blocks, blocks.dtype.newbyteorder("="), order="C")
-            raw = torch.from_numpy(native).to(device).float()
             return raw, (raw - self.origin).div_(self.unit)
         # Subtracting in float64 keeps noise that sits on a huge offset.
         shifted = (np.asarray(blocks, np.float64) - self.origin) / self.unit
-        return self._tensor(blocks), self._tensor(shifted)
+        return raw, self._tensor(shifted)
 
     def _missing(self, raw: Tensor) -> Tensor | None:
         missing = ~(raw.abs() < torch.inf)
@@ -87,7 +85,7 @@ class Pipeline:
 
         (rows, inner_rows), (columns, inner_columns) = map(self._context, wanted, raw.shape[1:])
         noisy = noisy[:, rows, columns]
-        denoised = self.denoiser(noisy, self.transform.correlation, self.span)
+        denoised = self.denoiser.covering(noisy, self.transform.correlation, self.span)
         noisy, denoised = (images[:, inner_rows, inner_columns] for images in (noisy, denoised))
         if guards is not None:
             denoised = (denoised - noisy).clamp_(-_LARGEST_CHANGE, _LARGEST_CHANGE).add_(noisy)

@@ -1,6 +1,7 @@
 """Small blocks of a sample, split into cosines and grouped by brightness."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -15,9 +16,16 @@ SIDE = 8
 _FEWEST_IN_GROUP = 16
 
 
+@cache
 def cosines(size: int) -> Floats:
     """The orthonormal cosine basis, one frequency a row."""
     return np.asarray(dct(np.eye(size), axis=0, norm="ortho"))
+
+
+def ranked(values: Floats, share: float) -> float:
+    """The value that `share` of `values` lie below; np.quantile is slow on short arrays."""
+    rank = int(share * (len(values) - 1))
+    return float(np.partition(values, rank)[rank])
 
 
 @dataclass(frozen=True)
@@ -36,8 +44,9 @@ class Blocks:
         return np.asarray(total / (rows + columns - 2))
 
     def mean_energy(self, band: NDArray[np.bool_]) -> Floats:
-        weights = torch.from_numpy((band / band.sum()).astype(np.float32)).flatten()
-        return (torch.from_numpy(self.energy).flatten(1) @ weights).double().numpy()
+        # einsum, because numpy's matrix product starts threads that would compete with torch's.
+        weights = (band / band.sum()).astype(np.float32)
+        return np.asarray(np.einsum("nij,ij->n", self.energy, weights), np.float64)
 
 
 def _groups(means: Floats) -> tuple[slice, ...]:

@@ -137,9 +137,8 @@ class _Refinement:
         on_device = self._tensor(values)
         with repeatable(self.denoiser.device):
             denoised = self._denoise(interpolate(self.patches, self.knots, on_device), on_device)
-        algebraic = interpolate(denoised, on_device, self.knots)
-        raw, usable = self.patches.cpu(), self.usable.cpu()
-        return inverse.measure_bias(raw, denoised.cpu(), algebraic.cpu(), usable, values)
+        tensors = (self.patches, denoised, self.usable, self.knots, on_device)
+        return inverse.measure_bias(*(tensor.cpu() for tensor in tensors))
 
 
 def fit_fast(

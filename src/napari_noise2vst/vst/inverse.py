@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.vst import pixels
+from napari_noise2vst.vst.spline import interpolate
 from napari_noise2vst.vst.transform import Floats
 
 _MOST_NODES = 10
@@ -21,20 +22,26 @@ def hats(points: Floats, nodes: Floats) -> Floats:
 
 
 def measure_bias(
-    raw: Tensor, denoised: Tensor, algebraic: Tensor, usable: Tensor, values: Floats
+    raw: Tensor, denoised: Tensor, usable: Tensor, knots: Tensor, values: Tensor
 ) -> Floats:
-    """What to add to the `algebraic` inverse of `denoised`, at each of `values`, to match `raw`.
-
-    Pixels are grouped by their neighbourhood's brightness. Grouped by their own, the noise that
-    the denoiser left in them would be mistaken for bias.
-    """
+    """What to add to the algebraic inverse at each knot, so that `denoised` averages to `raw`."""
     darkest, brightest = pixels.local_range(raw, None)
     chosen = (usable & (darkest < brightest)).numpy()
     if not chosen.any():
-        return np.zeros_like(values)
+        return np.zeros(len(values))
+    algebraic = interpolate(denoised, values, knots)
+    # The bias is the transform's curvature at work. The part of raw minus result that is linear in
+    # the removed noise also rises with the result, but adding it back would only add contrast.
+    slope = 2 * (
+        interpolate(denoised + 0.25, values, knots) - interpolate(denoised - 0.25, values, knots)
+    )
+    removed = interpolate(raw, knots, values) - denoised
+    removed -= (slope * removed)[chosen].sum() / slope[chosen].sum()
+    unbiased = raw - slope * removed
     smoothed = F.avg_pool2d(denoised, 5, 1, 2, count_include_pad=False)
     around, own, floor, ceiling, result, target = (
-        image.numpy()[chosen] for image in (smoothed, denoised, darkest, brightest, algebraic, raw)
+        image.numpy()[chosen]
+        for image in (smoothed, denoised, darkest, brightest, algebraic, unbiased)
     )
     low, high = np.quantile(around[::7], [0.002, 0.9995]).astype(float)
     high = max(high, low + 0.1)
@@ -62,7 +69,7 @@ def measure_bias(
         shifted = result + (weights @ bias).astype(np.float32)[own_cell]
         shortfall = np.bincount(group, target - shifted.clip(floor, ceiling), _CELLS)
         bias += np.linalg.solve(system + penalty, weights.T @ shortfall - penalty @ bias)
-    return np.asarray(np.interp(values, nodes, bias))
+    return np.asarray(np.interp(values.numpy(), nodes, bias))
 
 
 def affine_correction(denoised: Tensor, shortfall: Tensor, usable: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """Finding the pixels that are not noisy measurements, and hiding them from the network."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -49,17 +51,22 @@ def plateaus(images: Tensor, level: float) -> Tensor:
 
 
 def surroundings(images: Tensor) -> Tensor:
-    """The level beside each pixel, which a dot or a thin streak through it does not raise."""
-    if min(images.shape[1:]) < 2:
+    """The highest that each pixel can be if it is part of something that the optics blurred.
+
+    A dot or a thin streak through the pixel does not raise it; the flanks of a real spot do.
+    """
+    if min(images.shape[1:]) < 3:
         return images
     height, width = images.shape[1:]
-    padded = F.pad(images, (1, 1, 1, 1), mode="reflect")
+    padded = F.pad(images, (2, 2, 2, 2), mode="reflect")
 
-    def across(y: int, x: int) -> Tensor:
-        one = padded[:, y : y + height, x : x + width]
-        return one.maximum(padded[:, 2 - y : 2 - y + height, 2 - x : 2 - x + width])
+    def at(y: int, x: int) -> Tensor:
+        return padded[:, 2 + y : 2 + y + height, 2 + x : 2 + x + width]
 
-    return across(0, 0).minimum(across(0, 1)).minimum(across(0, 2)).minimum(across(1, 0))
+    sides = (at(y, x).maximum(at(-y, -x)) for y, x in ((1, 1), (1, 0), (1, -1), (0, 1)))
+    beside = reduce(torch.minimum, sides)
+    foot = reduce(torch.minimum, (at(y, x) for y in (-2, 2) for x in (-2, 2)))
+    return beside.add((beside - foot).clamp_(min=0), alpha=1.5)
 
 
 def _box_mean(images: Tensor, radius: int) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.denoisers.correlation import Correlation
-from napari_noise2vst.vst.blocks import SIDE, Blocks, cosines
+from napari_noise2vst.vst.blocks import SIDE, Blocks, cosines, ranked
 from napari_noise2vst.vst.transform import Floats
 
 _FEWEST_BLOCKS = 64
@@ -77,7 +77,7 @@ def _flattest(blocks: Blocks, judged_by: NDArray[np.bool_]) -> _Flattest:
     finest = blocks.mean_energy(_HIGHER == _EDGE)
     spectra, weights, relative = [], [], []
     for group in blocks.groups:
-        flat = structure[group] <= np.quantile(structure[group], 0.45)
+        flat = structure[group] <= ranked(structure[group], 0.45)
         level = finest[group][flat].mean()
         if level > 0:
             spectra.append(blocks.energy[group][flat].mean(0, dtype=np.float64) / level + 1e-12)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_noise2vst.vst.blocks import Blocks
+from napari_noise2vst.vst.blocks import Blocks, ranked
 from napari_noise2vst.vst.spectrum import Spectrum
 from napari_noise2vst.vst.transform import KNOTS, Floats
 
@@ -35,8 +35,8 @@ def measure(blocks: Blocks, spectrum: Spectrum) -> Measured:
     rows = []
     for group in blocks.groups:
         own, judged = noise[group], structure[group]
-        typical = own[own <= 2 * np.quantile(own, 0.9)].mean()
-        flat = judged <= max(1.6 * typical, np.quantile(judged, 0.2))
+        typical = own[own <= 2 * ranked(own, 0.9)].mean()
+        flat = judged <= max(1.6 * typical, ranked(judged, 0.2))
         variance = own[flat].mean()
         purity = min(1.0, 2 * variance / max(judged[flat].mean(), 1e-30)) ** 0.5
         weight = max(purity, 0.05) * min(flat.sum(), 200) ** 0.5
