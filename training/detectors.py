@@ -102,7 +102,7 @@ def _correlation(noise: Tensor) -> Tensor:
     return torch.stack(lags, 1)
 
 
-def training_pairs(scene: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def training_pairs(scene: Tensor, blotchy_share: float) -> tuple[Tensor, Tensor, Tensor]:
     """Noisy images, their targets and the noise's correlation, in units of the noise."""
     d = Draws(len(scene), scene.shape[-1])
     noisy, clean = _stabilised(d, scene)
@@ -112,7 +112,7 @@ def training_pairs(scene: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     correlation = _correlation(probe + rounding)
     correlation += (0.01 + 0.03 * is_blotchy[:, 0]) * torch.randn_like(correlation)
     # Colour cameras add blotches and lines that the two lags do not tell of.
-    blotches = (is_blotchy & d.chance(0.55)) * d.uniform(0.05, 0.45) * d.smooth(1, 3)
+    blotches = (is_blotchy & d.chance(blotchy_share)) * d.uniform(0.05, 0.45) * d.smooth(1, 3)
     lines = d.chance(0.04) | is_blotchy & d.chance(0.3)
     lines = lines * d.uniform(0, 0.15) * d.normal(d.size)
     lines = torch.where(d.chance(0.5), lines, lines.transpose(1, 2))

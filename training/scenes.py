@@ -189,3 +189,22 @@ def scenes(count: int, size: int) -> Tensor:
     # Real specimens are seldom smooth, even where their detail is too faint to be seen.
     faint = d.blurred(standardised(third.sqrt()) + d.uniform(0, 3) * d.white(), width)
     return image * (d.chance(0.55) * d.uniform(0.02, 0.22) * standardised(faint).clamp(-3, 3)).exp()
+
+
+def drawings(count: int, size: int) -> Tensor:
+    """Shapes with pixel-sharp edges, as undersampled, masked or simulated images have."""
+    d = Draws(count, size)
+    leaves = dead_leaves(d)
+    blobs = (d.smooth(2, 14) > d.uniform(-0.3, 1.5)).float()
+    along, across = _ellipses(d, 12, d.log_uniform(3, 35, 12), 0)
+    shapes = ((torch.hypot(along, across) < 1) * d.uniform(0.2, 1, 12)[..., None]).amax(1)
+    y, x = d.grid()
+    rows, columns = (
+        ((line - d.uniform(0, size, 8)[..., None]).abs() < d.log_uniform(1, 35, 8)[..., None])
+        for line in (y, x)
+    )
+    boxes = ((rows & columns) * d.uniform(0.2, 1, 8)[..., None]).amax(1)
+    flat = torch.where(d.chance(0.3), blobs, torch.where(d.chance(0.6), shapes, boxes))
+    shading = (d.chance(0.5) * d.uniform(0, 0.4) * d.smooth(2, 30)).exp()
+    image = torch.where(d.chance(0.4), leaves, flat * shading + d.log_uniform(0.005, 0.4))
+    return image * d.log_uniform(0.7, 12)

@@ -1,108 +1,96 @@
 """Train the built-in network on generated scenes: `python training/train.py`."""
 
 import argparse
-import json
 import time
-from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from safetensors.torch import save_file
-from torch import Tensor
-
 from detectors import MARGIN, training_pairs
 from muon import Muon
+from safetensors.torch import load_file, save_file
+from scenes import drawings, scenes
+from torch import Tensor
+
 from napari_noise2vst.denoisers.compact import CompactFFDNet
-from scenes import scenes
 
 SHIPPED = Path(__file__).parents[1] / "src/napari_noise2vst/denoisers/builtin.safetensors"
-SCENE_SIZE = 160
-CROP = 128
-LOSS_SCALE = 4096.0  # Keeps half-precision gradients from underflowing.
-PASSES_PER_EXPOSURE = 2
+SCENE_SIZE, CROP, BATCH = 160, 128, 6
+SCENES_AT_ONCE, EXPOSURES, PASSES_PER_EXPOSURE = 40, 960, 2
+STEPS, WARM_UP, CHECKPOINT_EVERY = 18_000, 300, 1800
 
 
-def expose(library: Tensor, count: int) -> list[Tensor]:
-    """Fresh noise on random crops of `count` scenes."""
+@dataclass(frozen=True)
+class Stage:
+    """A run of steps with its own scenes. Each starts from the weights that the last one saved."""
+
+    steps: range
+    scenes: int
+    drawings: int
+    blotchy_share: float
+    loss_floor: float
+
+
+# Pixel-sharp drawings come late, so that they refine a network that has learned optics.
+STAGES = (
+    Stage(range(1, 10_801), scenes=4000, drawings=0, blotchy_share=0.55, loss_floor=0.01),
+    Stage(range(10_801, STEPS + 1), scenes=2400, drawings=360, blotchy_share=0.4, loss_floor=0.006),
+)
+
+
+def library_for(stage: Stage) -> Tensor:
+    makers = [scenes] * (stage.scenes // SCENES_AT_ONCE) + [drawings] * (
+        stage.drawings // SCENES_AT_ONCE
+    )
+    return torch.cat([make(SCENES_AT_ONCE, SCENE_SIZE).half() for make in makers])
+
+
+def expose(library: Tensor, stage: Stage) -> list[Tensor]:
+    """Fresh noise on random crops: noisy images, targets and correlations."""
     side = CROP + 2 * MARGIN
     parts = []
-    for chosen in torch.randint(len(library), (count,)).split(1024 if library.is_cuda else 32):
+    for chosen in torch.randint(len(library), (EXPOSURES,)).split(32):
         top, left = torch.randint(SCENE_SIZE - side + 1, (2,)).tolist()
         crops = library[chosen, top : top + side, left : left + side].float()
-        parts.append(training_pairs(crops.rot90(top % 4, (1, 2)).flip(1 + left % 2)))
+        turned = crops.rot90(top % 4, (1, 2)).flip(1 + left % 2)
+        parts.append(training_pairs(turned, stage.blotchy_share))
     return [torch.cat(part) for part in zip(*parts, strict=True)]
 
 
-def loss_of(result: Tensor, clean: Tensor) -> Tensor:
-    # The logarithm makes a decibel count the same on smooth and on detailed scenes.
-    return ((result - clean).square().mean((1, 2, 3)) + 0.01).log().mean()
-
-
-def as_cuda_graph(step: Callable[[], None]) -> Callable[[], None]:
-    """The network is so small that launching its kernels takes longer than running them."""
-    stream = torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(3):
-            step()
-    torch.cuda.current_stream().wait_stream(stream)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        step()
-    return graph.replay
-
-
-def train(options: argparse.Namespace) -> None:
-    on_gpu = torch.cuda.is_available()
-    torch.backends.cudnn.benchmark = True
-    torch.set_flush_denormal(True)  # The far tails of blurs would slow a CPU severalfold.
-    torch.manual_seed(options.seed)
-    started = time.monotonic()
-    with torch.device("cuda" if on_gpu else "cpu"):
-        chunk = min(options.scenes, 200 if on_gpu else 40)
-        library = torch.cat(
-            [scenes(chunk, SCENE_SIZE).half() for _ in range(options.scenes // chunk)]
-        )
-        pool = expose(library, min(options.scenes, 160 * options.batch))
-        network = CompactFFDNet(**json.loads(options.shape)).to(memory_format=torch.channels_last)
+def train(stage: Stage, weights: Path) -> None:
+    started, library = time.monotonic(), library_for(stage)
+    pool = expose(library, stage)
+    network = CompactFFDNet().to(memory_format=torch.channels_last)
+    if stage.steps.start == 1:
         network.tail.weight.data.mul_(0.1)
-        optimiser = Muon(network)
-        running_loss = torch.zeros(())
-    device = library.device
-
-    def step() -> None:
-        chosen = torch.randint(len(pool[0]), (options.batch,), device=device)
+    else:
+        network.load_state_dict(load_file(weights))
+    optimiser, losses = Muon(network), []
+    for done, step in enumerate(stage.steps, 1):
+        chosen = torch.randint(EXPOSURES, (BATCH,))
         noisy, clean, correlation = (part[chosen] for part in pool)
-        with torch.autocast("cuda", torch.float16, enabled=on_gpu, cache_enabled=False):
-            result = network(noisy, correlation)
-        loss = loss_of(result, clean)
-        network.zero_grad()
-        (loss * LOSS_SCALE).backward()
-        optimiser.step()
-        running_loss.lerp_(loss.detach().nan_to_num(), 0.002)
-
-    run_step = as_cuda_graph(step) if on_gpu else step
-    refresh = PASSES_PER_EXPOSURE * len(pool[0]) // options.batch + 1
-    for done in range(1, options.steps + 1):
-        optimiser.set_pace(min(done / 300, 1, (1 - done / options.steps) / 0.8))
-        run_step()
-        if done % refresh == 0:
-            with torch.device(device):
-                for old, new in zip(pool, expose(library, len(pool[0])), strict=True):
-                    old.copy_(new)
-        if done % -(-options.steps // 10) == 0 or done == options.steps:
-            weights = {name: t.half().contiguous() for name, t in network.state_dict().items()}
-            save_file(weights, options.output)
-            elapsed = time.monotonic() - started
-            print(f"step {done}: loss {running_loss.item():.4f}, {elapsed:.0f} s", flush=True)
+        error = (network(noisy, correlation) - clean).square().mean((1, 2, 3))
+        # The logarithm makes a decibel count the same on smooth and on detailed scenes.
+        loss = (error + stage.loss_floor).log().mean()
+        optimiser.step(loss, pace=min(done / WARM_UP, 1, (1 - step / STEPS) / 0.8))
+        losses.append(loss.item())
+        if done % (PASSES_PER_EXPOSURE * EXPOSURES // BATCH + 1) == 0:
+            pool = expose(library, stage)
+        if step % CHECKPOINT_EVERY == 0:
+            save_file({k: t.half().contiguous() for k, t in network.state_dict().items()}, weights)
+            recent, elapsed = losses[-CHECKPOINT_EVERY:], time.monotonic() - started
+            print(f"step {step}: loss {sum(recent) / len(recent):.4f}, {elapsed:.0f} s", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=SHIPPED)
-    parser.add_argument("--steps", type=int, default=18_000)
-    parser.add_argument("--scenes", type=int, default=4_000)
-    parser.add_argument("--batch", type=int, default=6)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--shape", default="{}", help="CompactFFDNet's arguments, as JSON")
-    train(parser.parse_args())
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--from-stage", type=int, default=0, help="resume from --output's weights")
+    options = parser.parse_args()
+    torch.set_default_device(options.device)
+    torch.set_flush_denormal(True)  # The far tails of blurs would slow a CPU severalfold.
+    for number in range(options.from_stage, len(STAGES)):
+        torch.manual_seed(options.seed + number)
+        train(STAGES[number], options.output)

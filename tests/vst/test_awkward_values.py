@@ -162,3 +162,18 @@ def test_each_band_of_brightness_keeps_its_mean(plain):
     for low, high in ((100, 120), (120, 160), (160, 240), (240, 1000)):
         band = (low <= TRUTH) & (high > TRUTH)
         assert (plain - 100)[band].mean() == pytest.approx((TRUTH - 100)[band].mean(), rel=0.03)
+
+
+def test_dead_pixels_under_a_large_offset_stay_and_do_not_spread(plain):
+    dead = scattered(1e-3)
+    result = n2v.denoise(np.where(dead, 0, NOISY + 32768))
+    assert not result[dead].any()
+    assert loss_db(result - 32768, plain, ~dead) < 0.15
+
+
+def test_bright_spots_among_stray_photons_are_not_taken_for_correlated_noise():
+    truth = 0.05 + ndimage.gaussian_filter(2000.0 * scattered(3e-4), 1.3)
+    counts = np.random.default_rng(0).poisson(truth)
+    vst = n2v.fit(counts)
+    assert vst.transforms[0].correlation.reach == (0, 0)
+    assert gain_db(n2v.denoise(counts, vst), counts, truth) > 3

@@ -42,7 +42,7 @@ def test_paper_steps_stay_on_the_device_until_they_report(dataless):
 
 def test_denoising_stays_on_the_device(dataless, vst, monkeypatch):
     pipeline = Pipeline(vst.transforms[0], dataless)
-    monkeypatch.setattr(pipeline, "_missing", lambda raw: None)  # The one answer that is read back.
+    monkeypatch.setattr(torch.Tensor, "any", lambda _: True)  # Takes every branch that waits.
     result = pipeline._denoise(
         *pipeline._upload(noisy_stack(2, size=37)), (slice(None), slice(8, 30))
     )

@@ -20,9 +20,7 @@ class _Head(nn.Conv2d):
         padded = torch.cat([input[:, :, :1], input, input[:, :, -1:]], 2)
         padded = torch.cat([padded[..., :1], padded, padded[..., -1:]], 3)
         padded = padded.contiguous(memory_format=torch.channels_last)
-        # Half precision would round away noise that sits on a bright structure.
-        with torch.autocast("cuda", enabled=False):
-            return F.conv2d(padded, weight, self.bias)
+        return F.conv2d(padded, weight, self.bias)
 
 
 class _Block(nn.Module):

@@ -46,12 +46,12 @@ class Pipeline:
         shifted = (np.asarray(blocks, np.float64) - self.origin) / self.unit
         return raw, self._tensor(shifted)
 
-    def _missing(self, raw: Tensor) -> Tensor | None:
+    def _missing(self, raw: Tensor) -> Tensor:
         missing = ~(raw.abs() < torch.inf)
         guards = self.transform.guards
         if guards is not None and guards.padding is not None:
             missing |= pixels.long_runs(raw == guards.padding)
-        return missing if missing.any() else None
+        return missing
 
     def _context(self, wanted: slice, size: int) -> tuple[slice, slice]:
         """The range that the network must see for `wanted`, and where `wanted` lies in it."""
@@ -71,17 +71,13 @@ class Pipeline:
 
     def _denoise(self, raw: Tensor, working: Tensor, wanted: tuple[slice, slice]) -> Tensor:
         guards = self.transform.guards
-        missing = self._missing(raw)
-        kept = torch.zeros_like(raw, dtype=torch.bool) if missing is None else missing.clone()
-        if missing is not None:
-            working = working.masked_fill(missing, 0)
-        noisy = interpolate(working.clamp_(-_EXTREME, _EXTREME), self.knots, self.values)
+        kept = missing = self._missing(raw)
+        working = working.masked_fill_(missing, 0).clamp_(-_EXTREME, _EXTREME)
+        noisy = interpolate(working, self.knots, self.values)
         if guards is not None:
-            limit = pixels.surroundings(noisy) + pixels.SPIKE_HEIGHT
-            kept |= (noisy > limit) | pixels.plateaus(raw, guards.plateau)
-            noisy = noisy.minimum(limit)
-        if missing is not None:
-            noisy = pixels.filled(noisy, missing)
+            missing = missing | pixels.spikes(noisy, self.span[0])
+            kept = missing | pixels.plateaus(raw, guards.plateau)
+        noisy = pixels.filled(noisy.masked_fill_(missing, self.span[0]), missing)
 
         (rows, inner_rows), (columns, inner_columns) = map(self._context, wanted, raw.shape[1:])
         noisy = noisy[:, rows, columns]

@@ -35,6 +35,7 @@ class Blocks:
     means: Floats
     energy: NDArray[np.float32]  # (blocks, 8, 8), or less for narrow planes: squared coefficients.
     groups: tuple[slice, ...]  # Runs of blocks of like brightness.
+    are_holed: bool  # So many pixels were filled in that the spectrum is not the noise's.
 
     @property
     def frequency(self) -> Floats:
@@ -77,4 +78,9 @@ def split(sample: Sample) -> Blocks:
     values, share = values[usable[order]], share[usable[order]].clamp(min=0.1)
     basis = torch.from_numpy(np.kron(cosines(rows), cosines(columns))).float()
     energy = ((values - values[:, :1]) @ basis.T).square_() / share[:, None]
-    return Blocks(means.numpy(), energy.view(-1, rows, columns).numpy(), _groups(means.numpy()))
+    return Blocks(
+        means.numpy(),
+        energy.view(-1, rows, columns).numpy(),
+        _groups(means.numpy()),
+        bool(share.median() < 0.85),
+    )

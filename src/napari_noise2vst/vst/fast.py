@@ -54,7 +54,8 @@ class _Refinement:
 
     def __init__(self, sample: Sample, start: Transform, denoiser: Denoiser, seed: int) -> None:
         self.start, self.denoiser = start, denoiser
-        self.knots = self._tensor((start.knots - sample.origin) / sample.unit)
+        knots = torch.from_numpy((start.knots - sample.origin) / sample.unit).float()
+        self.knots = knots.to(denoiser.device)
         self.log_rises = self._tensor(np.log(np.diff(start.values)))
         self.ends = self._tensor((np.array(start.span) - sample.origin) / sample.unit)
         position = start.values[1:] / start.forward(sample.origin + sample.unit)
@@ -63,12 +64,10 @@ class _Refinement:
         self.coefficients = torch.zeros(1 + _BENDS, device=denoiser.device, requires_grad=True)
         self.momentum, self.power = torch.zeros(2, 1 + _BENDS, device=denoiser.device)
 
-        patches = sample.patches.to(denoiser.device)
-        values = self._tensor(start.values)
-        noisy = interpolate(patches, self.knots, values)
-        limit = pixels.surroundings(noisy) + pixels.SPIKE_HEIGHT
-        self.patches = patches.minimum(interpolate(limit, values, self.knots))
-        self.usable = (sample.present & ~sample.saturated).to(denoiser.device) & (noisy <= limit)
+        values = torch.from_numpy(start.values).float()
+        spikes = pixels.spikes(interpolate(sample.patches, knots, values), torch.zeros(()))
+        self.patches = patches = pixels.filled(sample.patches, spikes).to(denoiser.device)
+        self.usable = (sample.present & ~sample.saturated & ~spikes).to(denoiser.device)
 
         # Correlated noise has tails that pass any blind spot, and the loss rewards keeping them.
         self.rate = _RATE * (1 - max(0, start.correlation.y[0], start.correlation.x[0])) ** 3

@@ -13,7 +13,7 @@ from napari_noise2vst.vst.transform import Floats
 _MOST_NODES = 10
 _CELLS = 512
 _STIFFNESS = 300  # A node needs about this many pixels to depart from its neighbours.
-_ROUNDS = 3
+_MOST_ROUNDS = 12
 
 
 def hats(points: Floats, nodes: Floats) -> Floats:
@@ -25,7 +25,7 @@ def measure_bias(
     raw: Tensor, denoised: Tensor, usable: Tensor, knots: Tensor, values: Tensor
 ) -> Floats:
     """What to add to the algebraic inverse at each knot, so that `denoised` averages to `raw`."""
-    darkest, brightest = pixels.local_range(raw, None)
+    darkest, brightest = pixels.local_range(raw, ~usable)
     chosen = (usable & (darkest < brightest)).numpy()
     if not chosen.any():
         return np.zeros(len(values))
@@ -65,10 +65,13 @@ def measure_bias(
     penalty = differences.T @ (stiffness[:, None] * differences)
     bias = np.zeros(count)
     # Results are later kept within their local range, which moves the mean of sparse counts.
-    for _ in range(_ROUNDS):
+    for _ in range(_MOST_ROUNDS):
         shifted = result + (weights @ bias).astype(np.float32)[own_cell]
         shortfall = np.bincount(group, target - shifted.clip(floor, ceiling), _CELLS)
-        bias += np.linalg.solve(system + penalty, weights.T @ shortfall - penalty @ bias)
+        change = np.linalg.solve(system + penalty, weights.T @ shortfall - penalty @ bias)
+        bias += change
+        if np.abs(change) @ support < 3e-4 * np.abs(target).sum():
+            break
     return np.asarray(np.interp(values.numpy(), nodes, bias))
 
 

@@ -12,7 +12,7 @@ from napari_noise2vst.denoisers.grid import GRID
 REACH = 32  # No answer here, nor a chain of them, looks farther than this.
 _RUN = 16
 _FILL_RADII = (1, 3, 12)
-SPIKE_HEIGHT = 12.0  # In noise deviations above the neighbours.
+_SPIKE_HEIGHT = 12.0  # In noise deviations above the neighbours.
 
 
 def _spread(mask: Tensor, axis: int, length: int, *, erode: bool) -> Tensor:
@@ -69,6 +69,14 @@ def surroundings(images: Tensor) -> Tensor:
     return beside.add((beside - foot).clamp_(min=0), alpha=1.5)
 
 
+def spikes(stabilised: Tensor, darkest: Tensor) -> Tensor:
+    """Hot pixels and cosmic rays, and dead pixels far below the image's `darkest` level."""
+    found = stabilised > surroundings(stabilised) + _SPIKE_HEIGHT
+    if (sunken := stabilised < darkest - _SPIKE_HEIGHT).any():
+        found |= sunken & (-stabilised > surroundings(-stabilised) + _SPIKE_HEIGHT)
+    return found
+
+
 def _box_mean(images: Tensor, radius: int) -> Tensor:
     side = 2 * radius + 1
     padded = F.pad(images, (radius,) * 4)
@@ -77,19 +85,21 @@ def _box_mean(images: Tensor, radius: int) -> Tensor:
 
 def filled(images: Tensor, missing: Tensor) -> Tensor:
     """`missing` pixels replaced by the mean of the nearest others; far ones stay."""
+    if not missing.any():
+        return images
     present = (~missing).float()
     known = images.masked_fill(missing, 0)
     for radius in _FILL_RADII:
-        if not missing.any():
-            break
         share = _box_mean(present, radius)
         reached = missing & (share > 0)
         images = torch.where(reached, _box_mean(known, radius) / share, images)
         missing = missing & ~reached
+        if not missing.any():
+            break
     return images
 
 
-def local_range(raw: Tensor, missing: Tensor | None) -> tuple[Tensor, Tensor]:
+def local_range(raw: Tensor, missing: Tensor) -> tuple[Tensor, Tensor]:
     """The darkest and the brightest value within 8 to 15 pixels of each pixel.
 
     Keeping a result between them leaves blank areas exactly as they are, and allows no negative
@@ -97,8 +107,7 @@ def local_range(raw: Tensor, missing: Tensor | None) -> tuple[Tensor, Tensor]:
     """
 
     def highest(images: Tensor) -> Tensor:
-        if missing is not None:
-            images = images.masked_fill(missing, -torch.inf)
+        images = images.masked_fill(missing, -torch.inf)
         cells = (
             pad_to_grid(images).unflatten(1, (-1, GRID)).amax(2).unflatten(2, (-1, GRID)).amax(3)
         )

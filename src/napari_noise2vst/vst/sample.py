@@ -56,14 +56,14 @@ def _padding_value(raw: Tensor, finite: Tensor) -> float | None:
 
 
 def _spikes(patches: Tensor, present: Tensor) -> Tensor:
-    """Hot pixels and cosmic rays that stand far higher than anything in the picture."""
+    """Pixels that stand farther from their neighbours than the whole picture ranges."""
     around = pixels.surroundings(patches)
     height = patches - around
     rises = height[present & (height > 0)].numpy()[::3]
     if not len(rises):
         return torch.zeros_like(present)
-    dark, bright = np.quantile(around[present].numpy()[::3], [0.01, 0.999])
-    return height > float(max(2 * (bright - dark), 10 * np.quantile(rises, 0.9)))
+    dark, bright = np.quantile(around[present].numpy()[::3], [0.03, 0.999])
+    return height > float(max(bright - dark, 10 * np.quantile(rises, 0.9)))
 
 
 def prepare(patches: NDArray[Any]) -> Sample | None:
@@ -90,7 +90,7 @@ def prepare(patches: NDArray[Any]) -> Sample | None:
         return torch.from_numpy(working.clip(-1e6, 1e6)).float(), ranked, low, high - low, top
 
     working, ranked, origin, unit, top = scaled(present)
-    if (spikes := _spikes(working, present)).any():
+    if (spikes := _spikes(working, present) | _spikes(-working, present)).any():
         present &= ~spikes
         working, ranked, origin, unit, top = scaled(present)
     if unit == 0:

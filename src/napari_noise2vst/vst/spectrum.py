@@ -129,13 +129,12 @@ def _hump_is_noise(blocks: Blocks, flattest: _Flattest, step: float) -> bool:
     floor = spectrum[_CORNER].mean()
     if spectrum[2:4, 2:4].mean() < 6 * floor:
         return False
-    if np.median(blocks.mean_energy(_CORNER)) < 2 * step**2 / 12:
+    rank = flattest.weights.cumsum() / flattest.weights.sum()
+    darkest, dark, bright = np.interp([0, 0.15, 0.9], rank, flattest.heights)
+    if darkest > 6 and 0.3 < np.median(blocks.mean_energy(_CORNER)) / (step**2 / 12) < 2:
         return True  # The floor is only rounding.
     hump = (spectrum + spectrum.T) / 2 - floor
     breadth = hump[:3, 5].sum() / hump[:3, 2].sum()
-    dark, bright = np.interp(
-        [0.15, 0.9], flattest.weights.cumsum() / flattest.weights.sum(), flattest.heights
-    )
     contrast = np.ptp(np.quantile(blocks.means, [0.01, 0.99]))
     has_contrast = contrast**2 > 1.5 * np.median(blocks.mean_energy(_MIDDLE))
     return bool(breadth > 0.145 and has_contrast and 0.5 < bright / dark < 2.6)
@@ -161,7 +160,11 @@ def _white_floor(blocks: Blocks, flattest: _Flattest) -> Spectrum | None:
 
 def estimate_spectrum(blocks: Blocks, step: float) -> Spectrum | None:
     """The noise's spectrum, or None if there is no noise. In doubt it is independent."""
-    if blocks.energy.shape[1:] != (SIDE, SIDE) or len(blocks.means) < _FEWEST_BLOCKS:
+    if (
+        blocks.energy.shape[1:] != (SIDE, SIDE)
+        or len(blocks.means) < _FEWEST_BLOCKS
+        or blocks.are_holed
+    ):
         return independent(blocks)
     unread = ~np.isin(_ROW, (_INNER, _EDGE)) & ~np.isin(_COLUMN, (_INNER, _EDGE))
     smoothest, levellest = (

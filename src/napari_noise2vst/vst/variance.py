@@ -38,7 +38,7 @@ def measure(blocks: Blocks, spectrum: Spectrum) -> Measured:
         typical = own[own <= 2 * ranked(own, 0.9)].mean()
         flat = judged <= max(1.6 * typical, ranked(judged, 0.2))
         variance = own[flat].mean()
-        purity = min(1.0, 2 * variance / max(judged[flat].mean(), 1e-30)) ** 0.5
+        purity = min(1.0, 2 * variance / max(judged[flat].mean(), 1e-30))
         weight = max(purity, 0.05) * min(flat.sum(), 200) ** 0.5
         rows.append((blocks.means[group][flat].mean(), variance, weight))
     return Measured(*np.array(rows).T)
