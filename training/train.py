@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from detectors import MARGIN, training_pairs
-from muon import Muon
 from safetensors.torch import load_file, save_file
-from scenes import drawings, scenes
 from torch import Tensor
 
+from detectors import MARGIN, training_pairs
+from muon import Muon
 from napari_noise2vst.denoisers.compact import CompactFFDNet
+from scenes import drawings, scenes
 
 SHIPPED = Path(__file__).parents[1] / "src/napari_noise2vst/denoisers/builtin.safetensors"
 SCENE_SIZE, CROP, BATCH = 160, 128, 6

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QListWidget, QToolButton
 
 import napari_noise2vst as n2v
@@ -240,3 +241,16 @@ def test_quitting_midway_ends_the_process_cleanly():
         check=False,
     )
     assert (ended.returncode, "Traceback" in ended.stderr) == (0, False), ended.stderr
+
+
+def test_the_canvas_is_current_when_napari_frees_a_layer(user):
+    user.viewer.window._qt_window.show()
+    user.viewer.add_image(noisy_stack(2, 9))
+    user.denoise()
+    canvas, current = user.viewer.window._qt_viewer.canvas.native, []
+    user.viewer.layers.events.removed.connect(
+        lambda _: current.append(QOpenGLContext.currentContext()), position="first"
+    )
+    canvas.doneCurrent()
+    user.viewer.layers.pop()
+    assert current == [canvas.context()]

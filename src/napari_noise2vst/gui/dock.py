@@ -8,7 +8,8 @@ from typing import Any
 
 from napari.layers import Image
 from napari.viewer import Viewer
-from qtpy.QtCore import QEvent, QSize
+from qtpy.QtCore import QEvent, QObject, QSize
+from qtpy.QtOpenGLWidgets import QOpenGLWidget
 from qtpy.QtWidgets import QApplication, QScrollArea
 
 from napari_noise2vst.countdown import Countdown, in_words
@@ -74,6 +75,7 @@ class DenoiseDock(QScrollArea):
         self.viewer.events.theme.connect(self._apply_theme)
         self.viewer.dims.events.point.connect(self._follow_view)
         self.viewer.layers.selection.events.active.connect(self._follow_view)
+        self.viewer.layers.events.removing.connect(self._select_canvas)
         self.viewer.layers.events.removed.connect(self._layer_removed)
         if application := QApplication.instance():
             application.aboutToQuit.connect(self._cancel)
@@ -195,6 +197,15 @@ class DenoiseDock(QScrollArea):
     def _refit(self) -> None:
         self._loaded = None
         self._denoise()
+
+    def _select_canvas(self, event: Any = None) -> None:
+        # napari 0.10 runs pending OpenGL commands when a layer goes, in whichever context is
+        # current. After a repaint of the dock that is not the canvas's, and the next draw crashes.
+        top: QObject = self
+        while parent := top.parent():
+            top = parent
+        for canvas in top.findChildren(QOpenGLWidget):
+            canvas.makeCurrent()
 
     def _layer_removed(self, event: Any) -> None:
         running = self._running

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from napari_noise2vst.gui.describing import describe
 from napari_noise2vst.gui.picker import Choice
+from napari_noise2vst.gui.warm_up import load_the_core
 from napari_noise2vst.progress import Progress
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.stacks.batch.request import Request
@@ -61,7 +62,7 @@ def _sparing_a_core() -> Iterator[None]:
 def find_device(name: str) -> Generator[Progress, None, str]:
     """Also loads the code that denoises, while the user is still choosing."""
     yield _STARTING
-    import napari_noise2vst.stacks.job  # noqa: F401
+    load_the_core()
     from napari_noise2vst.denoisers.devices import choose_device, describe
 
     return describe(choose_device(name))
@@ -75,6 +76,7 @@ def denoise(
     on_screen: Callable[[Stack], Sequence[Plane]],
 ) -> Generator[Progress, None, Finished]:
     yield _STARTING
+    load_the_core()
     from napari_noise2vst.stacks.job import Job
 
     described = describe(choice.snapshots, choice.axes)
@@ -113,6 +115,7 @@ def denoise(
 
 def run_folder(request: Request) -> Generator[Progress, None, str]:
     yield _STARTING
+    load_the_core()
     from napari_noise2vst.stacks.batch.running import REPORT_NAME, run_batch, summary
 
     with _sparing_a_core():
