@@ -61,7 +61,7 @@ def test_the_sample_is_denoised_in_one_go_and_fits_a_small_screen_in_both_themes
             == 0
         )
     assert not any(section.isExpanded() for section in user.form.sections)
-    assert "(on " in user.form.sections[0].text()
+    user.until(lambda: "(on " in user.form.sections[0].text())
     controls = [
         w
         for kind in (QAbstractButton, QComboBox, QLineEdit, QListWidget)

@@ -8,7 +8,7 @@ from typing import Any
 
 from napari.layers import Image
 from napari.viewer import Viewer
-from qtpy.QtCore import QEvent, QObject, QSize
+from qtpy.QtCore import QEvent, QObject, QSize, QTimer
 from qtpy.QtOpenGLWidgets import QOpenGLWidget
 from qtpy.QtWidgets import QApplication, QScrollArea
 
@@ -80,7 +80,11 @@ class DenoiseDock(QScrollArea):
         if application := QApplication.instance():
             application.aboutToQuit.connect(self._cancel)
         self._apply_theme()
-        self._find_device()
+        # Finding the device loads torch, which would hold up the dock's first drawing.
+        self._after_opening = QTimer(self)
+        self._after_opening.setSingleShot(True)
+        self._after_opening.timeout.connect(self._find_device)
+        self._after_opening.start(400)
         self._update()
 
     def sizeHint(self) -> QSize:
@@ -94,6 +98,7 @@ class DenoiseDock(QScrollArea):
         # Closing a dock in napari only takes the widget's parent away.
         if event is not None and event.type() == QEvent.Type.ParentChange and self.parent() is None:
             self._cancel()
+            self._after_opening.stop()
             self._device_worker.cancel()
             self.picker.detach()
             viewer = self.viewer

@@ -8,6 +8,7 @@ import dask.array as da
 import numpy as np
 from napari.layers import Image
 from napari.viewer import Viewer
+from qtpy.QtCore import QTimer
 
 from napari_noise2vst.gui.headers import Header
 from napari_noise2vst.gui.snapshot import METADATA_KEY, full_resolution
@@ -20,6 +21,7 @@ from napari_noise2vst.stacks.stack import Plane, Stack
 from napari_noise2vst.stacks.views import Difference
 from napari_noise2vst.vst.transform import Transform
 
+_MILLISECONDS_TO_DRAW = 60
 _GEOMETRY = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
 _LOOK = (
     "colormap",
@@ -53,6 +55,7 @@ class Result:
         self._raw = [full_resolution(source) for source in sources]
         self.rivals = earlier
         self._was_visible = {layer: layer.visible for layer in (*sources, *earlier)}
+        self._is_discarded = False
         self._done: set[Plane] = set()
         self._index: tuple[int, ...] = ()
         self.follow_view()
@@ -107,29 +110,40 @@ class Result:
         if self.prepared is None or not arrived:
             return
         if not self.layers:
-            self._add_layers(self.prepared)
+            self._add_layers_in_turn()
         elif not arrived.isdisjoint(self.on_screen(self.prepared.stack)):
             for layer in self.layers:
                 layer.refresh(extent=False)
 
-    def _add_layers(self, prepared: Prepared) -> None:
-        for source, array in zip(self.sources, prepared.storage.arrays, strict=True):
-            layer = Image(
-                array,
-                name=f"{source.name} (unfinished)",
-                rgb=source.rgb,
-                multiscale=False,
-                metadata={METADATA_KEY: {"finished": False}},
-                **_like(source, _GEOMETRY + _LOOK),
-            )
-            layer.contrast_limits_range = source.contrast_limits_range
-            self.layers.append(layer)
-            self.viewer.add_layer(layer)
+    def _add_layers_in_turn(self) -> None:
+        """Adding a layer and first drawing it are slow, so the window gets a turn after each."""
+        assert self.prepared is not None
+        if self._is_discarded or len(self.layers) == len(self.sources):
+            self.prepared.shown.set()
+        else:
+            self._add_layer(self.prepared)
+            QTimer.singleShot(_MILLISECONDS_TO_DRAW, self._add_layers_in_turn)
+
+    def _add_layer(self, prepared: Prepared) -> None:
+        source = self.sources[len(self.layers)]
+        layer = Image(
+            prepared.storage.arrays[len(self.layers)],
+            name=f"{source.name} (unfinished)",
+            rgb=source.rgb,
+            multiscale=False,
+            metadata={METADATA_KEY: {"finished": False}},
+            **_like(source, _GEOMETRY + _LOOK),
+        )
+        layer.contrast_limits_range = source.contrast_limits_range
+        self.layers.append(layer)
+        self.viewer.add_layer(layer)
         # Unfinished planes are transparent, and the raw image must not pass for them.
         self.show_raw(False)
 
     def finish(self, finished: Finished) -> None:
         assert self.prepared is not None
+        while len(self.layers) < len(self.sources):
+            self._add_layer(self.prepared)
         self.finished, stack = finished, self.prepared.stack
         header, folder = Header.of(stack), self.prepared.storage.folder
         name = stack.files[0].name if stack.files else stack.name
@@ -154,6 +168,7 @@ class Result:
             source.visible = self._was_visible[source] and is_covered
 
     def discard(self) -> None:
+        self._is_discarded = True
         for layer in self.layers:
             if layer in self.viewer.layers:
                 self.viewer.layers.remove(layer)
@@ -166,10 +181,10 @@ class Result:
         return bool(self.layers) and not any(layer.visible for layer in self.layers)
 
     def show_raw(self, raw: bool) -> None:
-        for rival in self.rivals:
-            rival.visible = False
-        for source, layer in zip(self.sources, self.layers, strict=True):
-            source.visible, layer.visible = raw, not raw
+        for layers, is_shown in ((self.rivals, False), (self.sources, raw), (self.layers, not raw)):
+            for layer in layers:
+                if layer.visible != is_shown:  # Setting it redraws even when nothing changes.
+                    layer.visible = is_shown
 
     def add_removed_noise(self) -> None:
         assert self.finished is not None and self.prepared is not None

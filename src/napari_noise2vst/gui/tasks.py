@@ -1,5 +1,6 @@
 """What the dock runs on its thread. Whatever loads torch is imported there, not here."""
 
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from napari_noise2vst.vst.transform import Transform
 if TYPE_CHECKING:
     from napari_noise2vst.stacks.fitting import FitMemory
 
+_LONGEST_PAUSE_SECONDS = 0.7
 _STARTING = Progress("Starting", 0, 1)
 
 
@@ -31,6 +33,7 @@ class Prepared(Progress):
 
     stack: Stack
     storage: Storage
+    shown: threading.Event  # The window sets it once the result's layers are up.
 
 
 @dataclass(frozen=True)
@@ -94,7 +97,8 @@ def denoise(
             yield from job.prepare(vst)
             shape = tuple(choice.snapshots[0].data.shape)
             yield from storage.allocate(count, shape, stack.axes[-len(shape) :])
-            yield Prepared("Starting", 0, 1, stack, storage)
+            shown = threading.Event()
+            yield Prepared("Starting", 0, 1, stack, storage, shown)
             target: Any = Joined(storage.arrays) if count > 1 else storage.arrays[0]
             for step in job.produce_on_demand(lambda: on_screen(stack)):
                 if not isinstance(step, Produced):
@@ -106,6 +110,10 @@ def denoise(
                 channel = stack.channel_of(step.piece.plane)
                 done = PlaneDone(*position, step.piece.plane, channel, job.transforms.get(channel))
                 yield done if step.ends_plane else Progress(*position)
+                if step.ends_plane:
+                    # Making layers would stall the window if it had to compete for the processor.
+                    shown.wait(_LONGEST_PAUSE_SECONDS)
+                    shown.set()
             reports = yield from tally.reports(job.transforms)
             return Finished(job.vst, reports, described.headers[0].remark)
     except BaseException:

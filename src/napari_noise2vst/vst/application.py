@@ -82,9 +82,11 @@ class Pipeline:
         (rows, inner_rows), (columns, inner_columns) = map(self._context, wanted, raw.shape[1:])
         noisy = noisy[:, rows, columns]
         denoised = self.denoiser.covering(noisy, self.transform.correlation, self.span)
-        noisy, denoised = (images[:, inner_rows, inner_columns] for images in (noisy, denoised))
         if guards is not None:
             denoised = (denoised - noisy).clamp_(-_LARGEST_CHANGE, _LARGEST_CHANGE).add_(noisy)
+            if (steepness := pixels.steepness(noisy)) is not None:
+                denoised.lerp_(noisy, steepness)
+        denoised = denoised[:, inner_rows, inner_columns]
         result = interpolate(denoised, self.values, self.targets).mul_(self.unit).add_(self.origin)
         if guards is not None:
             result.clamp_(*(limit[:, *wanted] for limit in pixels.local_range(raw, missing)))

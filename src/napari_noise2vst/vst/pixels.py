@@ -12,6 +12,7 @@ from napari_noise2vst.denoisers.grid import GRID
 REACH = 32  # No answer here, nor a chain of them, looks farther than this.
 _RUN = 16
 _FILL_RADII = (1, 3, 12)
+_STEEP, _TOO_STEEP = 30.0, 90.0  # In noise deviations across 3 pixels.
 _SPIKE_HEIGHT = 12.0  # In noise deviations above the neighbours.
 
 
@@ -75,6 +76,14 @@ def spikes(stabilised: Tensor, darkest: Tensor) -> Tensor:
     if (sunken := stabilised < darkest - _SPIKE_HEIGHT).any():
         found |= sunken & (-stabilised > surroundings(-stabilised) + _SPIKE_HEIGHT)
     return found
+
+
+def steepness(stabilised: Tensor) -> Tensor | None:
+    """From 0 to 1, how far a pixel's neighbours span more than a network can follow exactly."""
+    if not (stabilised.max() - stabilised.min() > _STEEP).any():
+        return None
+    spread = F.max_pool2d(stabilised, 3, 1, 1) + F.max_pool2d(-stabilised, 3, 1, 1)
+    return ((spread - _STEEP) / (_TOO_STEEP - _STEEP)).clamp_(0, 1)
 
 
 def _box_mean(images: Tensor, radius: int) -> Tensor:
