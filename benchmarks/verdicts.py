@@ -23,8 +23,8 @@ class Verdicts:
         self, what: str, figure: float, *, least: float = -math.inf, most: float = math.inf
     ) -> None:
         is_met = least <= figure <= most
-        limits = [f"at least {least:.5g}"] * (least > -math.inf)
-        limits += [f"at most {most:.5g}"] * (most < math.inf)
+        limits = [f"at least {least:.5g}"] if least > -math.inf else []
+        limits += [f"at most {most:.5g}"] if most < math.inf else []
         print(
             f"{'met   ' if is_met else 'MISSED'} {what}: {figure:.5g} ({', '.join(limits)})",
             flush=True,

@@ -70,7 +70,8 @@ class _Refinement:
         self.usable = (sample.present & ~sample.saturated & ~spikes).to(denoiser.device)
 
         # Correlated noise has tails that pass any blind spot, and the loss rewards keeping them.
-        self.rate = _RATE * (1 - max(0, start.correlation.y[0], start.correlation.x[0])) ** 3
+        shared = max(0, start.correlation.y[0], start.correlation.x[0])
+        self.rate = _RATE * (1 - shared) ** 3 / (1 + min(shared / 0.04, 1.5))
         radius = start.correlation.reach
         self.spots = BlindSpots((3 + 3 * radius[0], 3 + 3 * radius[1]), radius)
         self.shape = (min(_CROP, patches.shape[1]), min(_CROP, patches.shape[2]))
