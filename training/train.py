@@ -12,9 +12,9 @@ from torch import Tensor
 from detectors import MARGIN, training_pairs
 from muon import Muon
 from napari_noise2vst.denoisers.compact import CompactFFDNet
+from napari_noise2vst.denoisers.weights import BUILTIN
 from scenes import drawings, scenes
 
-SHIPPED = Path(__file__).parents[1] / "src/napari_noise2vst/denoisers/builtin.safetensors"
 SCENE_SIZE, CROP, BATCH = 160, 128, 6
 SCENES_AT_ONCE, EXPOSURES, PASSES_PER_EXPOSURE = 40, 960, 2
 STEPS, WARM_UP, CHECKPOINT_EVERY = 18_000, 300, 1800
@@ -84,13 +84,17 @@ def train(stage: Stage, weights: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--output", type=Path, default=SHIPPED)
+    parser.add_argument("--output", type=Path, default=BUILTIN)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--from-stage", type=int, default=0, help="resume from --output's weights")
+    parser.add_argument(
+        "--from-stage", type=int, default=0, help="1 resumes from a first stage's checkpoint"
+    )
     options = parser.parse_args()
     torch.set_default_device(options.device)
     torch.set_flush_denormal(True)  # The far tails of blurs would slow a CPU severalfold.
+    checkpoint = options.output.with_suffix(".checkpoint")
     for number in range(options.from_stage, len(STAGES)):
         torch.manual_seed(options.seed + number)
-        train(STAGES[number], options.output)
+        train(STAGES[number], checkpoint)
+    checkpoint.replace(options.output)

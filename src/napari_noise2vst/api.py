@@ -73,7 +73,8 @@ def denoise(
     image, axes, device
         As for `fit`. The image is never changed.
     vst : VST, optional
-        An earlier fit. Without one the image is fitted first, through an FFDNet.
+        An earlier fit. Without one the image is fitted first, through `denoiser`;
+        for "drunet", through the built-in network, or "ffdnet" under the paper's recipe.
     denoiser : {"builtin", "ffdnet", "drunet"}
     recipe, seed
         As for `fit`; used only without `vst`.

@@ -40,7 +40,7 @@ class Settings:
 
     @property
     def fitting_denoiser(self) -> str:
-        """The network to fit through: an FFDNet, unless another was asked for."""
+        """The network to fit through: never the slow DRUNet, unless it was asked for."""
         if self.fit_through is not None:
             return self.fit_through
         if self.denoiser == "drunet":

@@ -27,7 +27,8 @@ def through_the_dock(user, path, output):
         assert_survived(path, output)
     else:  # napari opens only the first series, and the dock must say so.
         assert f"{len(contents(path))} series" in user.picker.calibration.text()
-        assert contents(output)[0][:2] == contents(path)[0][:2]
+        sizes, steps, _ = contents(path)[0]
+        assert contents(output)[0][:2] == (sizes, pytest.approx(steps))
 
 
 def test_each_kind_of_file_survives_the_dock(user, tmp_path):

@@ -147,7 +147,8 @@ def test_planes_brighter_than_any_the_fit_saw_are_denoised_as_well(vst, denoiser
     noisy, truth = noisy_cells(photons=600)
     result = n2v.denoise(noisy, vst, denoiser=denoiser)
     assert result.mean() == pytest.approx(noisy.mean(), rel=0.002)
-    assert gain_db(result, noisy, truth) > gain_db(n2v.denoise(noisy), noisy, truth) - 0.3
+    by_own_fit = n2v.denoise(noisy, n2v.fit(noisy), denoiser=denoiser)
+    assert gain_db(result, noisy, truth) > gain_db(by_own_fit, noisy, truth) - 0.3
 
 
 def test_a_flat_field_grows_no_spots_and_no_grid():
@@ -177,3 +178,9 @@ def test_bright_spots_among_stray_photons_are_not_taken_for_correlated_noise():
     vst = n2v.fit(counts)
     assert vst.transforms[0].correlation.reach == (0, 0)
     assert gain_db(n2v.denoise(counts, vst), counts, truth) > 3
+
+
+def test_bright_pixels_between_masked_ones_are_not_taken_for_hot():
+    noisy, _ = noisy_cells(photons=300)
+    image = np.where(scattered(0.2), np.nan, noisy)
+    assert np.mean(n2v.denoise(image) == image) < 0.002

@@ -33,7 +33,7 @@ def _lags(correlation: Correlation, device: torch.device) -> Tensor:
 
 @dataclass(frozen=True)
 class Denoiser(ABC):
-    """A frozen network. No result depends on input more than `reach` pixels away."""
+    """A frozen network. No block of the grid depends on input over `reach` pixels outside it."""
 
     network: torch.nn.Module
     device: torch.device

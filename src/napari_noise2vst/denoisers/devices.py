@@ -1,10 +1,14 @@
 """Where the arithmetic runs."""
 
-from contextlib import AbstractContextManager, nullcontext
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
 from napari_noise2vst.errors import InputError
+
+_cudnn_flags = threading.RLock()  # They are shared by all threads of the process.
 
 
 def _is_present(device: torch.device) -> bool:
@@ -30,14 +34,15 @@ def describe(device: torch.device) -> str:
     return device.type.upper()
 
 
-def repeatable(device: torch.device) -> AbstractContextManager[None]:
+@contextmanager
+def repeatable(device: torch.device) -> Iterator[None]:
     """Full precision in a fixed order, so that the seed decides the fit and tiles agree."""
     if device.type != "cuda":
-        return nullcontext()
-    flags: AbstractContextManager[None] = torch.backends.cudnn.flags(
-        enabled=True, benchmark=False, deterministic=True, allow_tf32=False
-    )
-    return flags
+        yield
+        return
+    exact = {"enabled": True, "benchmark": False, "deterministic": True, "allow_tf32": False}
+    with _cudnn_flags, torch.backends.cudnn.flags(**exact):
+        yield
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

@@ -51,7 +51,8 @@ def _download(
                 yield Progress(f"Downloading {path.name}", file.tell(), max(size, file.tell()))
         try:
             # No checksum is published; a cut-off file or a login page fails to load.
-            load_tensors(network(), draft)
+            with torch.random.fork_rng([]):
+                load_tensors(network(), draft)
         except WeightsError:
             raise OSError("what arrived was incomplete or not the network") from None
 

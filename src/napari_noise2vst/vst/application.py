@@ -75,7 +75,7 @@ class Pipeline:
         working = working.masked_fill_(missing, 0).clamp_(-_EXTREME, _EXTREME)
         noisy = interpolate(working, self.knots, self.values)
         if guards is not None:
-            missing = missing | pixels.spikes(noisy, self.span[0])
+            missing = missing | pixels.spikes(noisy, self.span[0], missing)
             kept = missing | pixels.plateaus(raw, guards.plateau)
         noisy = pixels.filled(noisy.masked_fill_(missing, self.span[0]), missing)
 

@@ -65,7 +65,8 @@ class _Refinement:
         self.momentum, self.power = torch.zeros(2, 1 + _BENDS, device=denoiser.device)
 
         values = torch.from_numpy(start.values).float()
-        spikes = pixels.spikes(interpolate(sample.patches, knots, values), torch.zeros(()))
+        stabilised = interpolate(sample.patches, knots, values)
+        spikes = pixels.spikes(stabilised, torch.zeros(()), ~sample.present)
         self.patches = patches = pixels.filled(sample.patches, spikes).to(denoiser.device)
         self.usable = (sample.present & ~sample.saturated & ~spikes).to(denoiser.device)
 
@@ -94,7 +95,7 @@ class _Refinement:
 
     def _values(self) -> Tensor:
         log_rises = self.log_rises + (self.basis * self.coefficients).sum(1)
-        values = from_rises(self.ends[0], log_rises)
+        values = from_rises(log_rises.new_zeros(()), log_rises)
         return values - interpolate(self.ends[:1], self.knots, values)
 
     def _denoise(self, noisy: Tensor, values: Tensor) -> Tensor:
@@ -128,6 +129,7 @@ class _Refinement:
     @torch.no_grad()
     def transform(self) -> Transform:
         change = (self.basis * self.coefficients).sum(1).cpu().double().numpy()
+        # As `_values`, but in float64, where a tiny rise after large ones is not rounded away.
         values = np.r_[0, np.cumsum(np.diff(self.start.values) * np.exp(change))]
         values -= np.interp(self.start.span[0], self.start.knots, values)
         return replace(self.start, values=values)

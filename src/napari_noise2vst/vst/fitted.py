@@ -113,7 +113,7 @@ class VST:
         if content["version"] != FORMAT_VERSION:
             raise ValueError(
                 f"it has format version {content['version']!r} and this release reads "
-                f"{FORMAT_VERSION}, so napari-noise2vst needs an upgrade"
+                f"{FORMAT_VERSION}, so it is damaged or napari-noise2vst needs an upgrade"
             )
         transforms = tuple(None if one is None else _decode(one) for one in content["transforms"])
         names = tuple(map(str, content["channel_names"]))

@@ -1,4 +1,4 @@
-"""The published recipe (Herbreteau and Unser, 2025), with nothing added."""
+"""The published recipe (Herbreteau and Unser, 2025)."""
 
 from collections.abc import Generator
 from typing import Any

@@ -70,11 +70,16 @@ def surroundings(images: Tensor) -> Tensor:
     return beside.add((beside - foot).clamp_(min=0), alpha=1.5)
 
 
-def spikes(stabilised: Tensor, darkest: Tensor) -> Tensor:
+def spikes(stabilised: Tensor, darkest: Tensor, missing: Tensor) -> Tensor:
     """Hot pixels and cosmic rays, and dead pixels far below the image's `darkest` level."""
-    found = stabilised > surroundings(stabilised) + _SPIKE_HEIGHT
+
+    def stand_out(images: Tensor) -> Tensor:
+        # A missing neighbour might have had any value, so no pixel stands above it.
+        return images > surroundings(images.masked_fill(missing, 1e15)) + _SPIKE_HEIGHT
+
+    found = stand_out(stabilised)
     if (sunken := stabilised < darkest - _SPIKE_HEIGHT).any():
-        found |= sunken & (-stabilised > surroundings(-stabilised) + _SPIKE_HEIGHT)
+        found |= sunken & stand_out(-stabilised)
     return found
 
 

@@ -16,7 +16,7 @@ from napari_noise2vst.vst.transform import Floats
 
 _FEWEST_BLOCKS = 64
 _SMOOTHEST_NOISE = 0.8  # Anything more correlated along both axes is a picture.
-_MOST_UNEVEN_NOISE = 3.8  # Upper over lower quartile of the blocks' energies; noise has about 2.
+_MOST_UNEVEN_NOISE = 3.8  # The 70th over the 20th centile of blocks' energies; noise has about 2.
 
 _ROW, _COLUMN = np.indices((SIDE, SIDE))
 _HIGHER, _LOWER = np.maximum(_ROW, _COLUMN), np.minimum(_ROW, _COLUMN)

@@ -57,7 +57,7 @@ class Transform:
     correlation
         How the noise is shared between neighbouring pixels.
     guards
-        None for the paper's recipe, which treats all pixels alike.
+        None where all pixels are treated alike: the paper's recipe, and noiseless channels.
     profile
         The fitted image's finest noise, by which other images like it are recognised.
     noiseless
