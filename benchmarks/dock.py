@@ -58,7 +58,7 @@ def main() -> None:
         Heartbeat().wait(1)
         started = time.perf_counter()
         dock.form.denoise.click()
-        working.wait_until(lambda: len(viewer.layers) > 1)
+        working.wait_until(lambda: len(viewer.layers) > 1 and viewer.layers[-1].visible)
         elapsed = time.perf_counter() - started
         if to_the_end:
             working.wait_until(dock.form.denoise.isEnabled)

@@ -93,7 +93,7 @@ def test_the_plane_on_screen_comes_first_and_unfinished_ones_are_no_result(user,
     user.viewer.add_image(LONG)
     user.viewer.dims.set_current_step(0, 500)
     user.click(user.form.denoise)
-    user.until(lambda: len(user.viewer.layers) == 2)
+    user.until(lambda: len(user.viewer.layers) == 2 and user.viewer.layers[1].visible)
     filling = user.viewer.layers[1]
     assert np.isfinite(filling.data[500]).all() and np.isnan(filling.data[499]).all()
     user.viewer.dims.set_current_step(0, 590)
@@ -117,7 +117,7 @@ STOPS = {
 def test_stopping_midway_leaves_no_thread_layer_or_stuck_button(user, stop):
     source = user.viewer.add_image(LONG)
     user.click(user.form.denoise)
-    user.until(lambda: len(user.viewer.layers) == 2)
+    user.until(lambda: len(user.viewer.layers) == 2 and user.viewer.layers[1].visible)
     STOPS[stop](user)
     user.stops_promptly()
     assert list(user.viewer.layers) == ([] if stop == "delete the source" else [source])
@@ -202,7 +202,7 @@ def test_a_result_too_big_for_memory_goes_to_disk_and_stays_unless_cancelled(use
     monkeypatch.setattr(storage, "_SHARE_OF_FREE_MEMORY", 0)
     user.viewer.add_image(LONG)
     user.click(user.form.denoise)
-    user.until(lambda: len(user.viewer.layers) == 2)
+    user.until(lambda: len(user.viewer.layers) == 2 and user.viewer.layers[1].visible)
     user.click(user.form.cancel)
     user.settle()
     assert list(storage.results_folder().iterdir()) == []

@@ -164,9 +164,8 @@ class DenoiseDock(QScrollArea):
         left = self._countdown.seconds_left(step)
         text = step.activity + ("" if left is None else f", {in_words(left)}")
         if (running := self._running) is not None:
-            had_layers = bool(running.layers)
             running.take(steps)
-            self._plot() if had_layers else self._update()
+            self._update()
             if running.layers and running.is_waiting:
                 text += ". The plane on screen is not denoised yet."
         self.form.progress.setValue(100 * step.done // step.total)

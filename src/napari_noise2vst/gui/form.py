@@ -87,6 +87,7 @@ class Form(QWidget):
         for section in self.sections:
             layout.addWidget(section)
         self.refit.hide()
+        self._followed: int | None = None
         self._plotted: tuple[object, object] = (None, None)
 
     def _section(self, title: str, content: QWidget) -> QCollapsible:
@@ -170,9 +171,11 @@ class Form(QWidget):
         if names != [self.channel.itemText(index) for index in range(self.channel.count())]:
             self.channel.clear()
             self.channel.addItems(names)
+            self._followed = None
         self.channel.setVisible(len(names) > 1)
-        if current is not None:
+        if current is not None and current != self._followed:
             self.channel.setCurrentIndex(current)
+        self._followed = current
 
     def show_channel(
         self, transform: Transform | None, losses: Sequence[float], report: ChannelReport | None

@@ -21,7 +21,7 @@ from napari_noise2vst.stacks.stack import Plane, Stack
 from napari_noise2vst.stacks.views import Difference
 from napari_noise2vst.vst.transform import Transform
 
-_MILLISECONDS_TO_DRAW = 60
+_MILLISECONDS_TO_DRAW = 50
 _GEOMETRY = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
 _LOOK = (
     "colormap",
@@ -106,11 +106,12 @@ class Result:
                 arrived.add(step.plane)
                 if step.transform is not None:
                     self.transforms[step.channel] = step.transform
+        is_first = not self._done
         self._done |= arrived
         if self.prepared is None or not arrived:
             return
-        if not self.layers:
-            self._add_layers_in_turn()
+        if is_first:
+            QTimer.singleShot(_MILLISECONDS_TO_DRAW, self._add_layers_in_turn)
         elif not arrived.isdisjoint(self.on_screen(self.prepared.stack)):
             for layer in self.layers:
                 layer.refresh(extent=False)
@@ -118,8 +119,12 @@ class Result:
     def _add_layers_in_turn(self) -> None:
         """Adding a layer and first drawing it are slow, so the window gets a turn after each."""
         assert self.prepared is not None
-        if self._is_discarded or len(self.layers) == len(self.sources):
+        if self._is_discarded or self.finished:
             self.prepared.shown.set()
+        elif len(self.layers) == len(self.sources):
+            # Unfinished planes are transparent, and the raw image must not pass for them.
+            self.show_raw(False)
+            QTimer.singleShot(_MILLISECONDS_TO_DRAW, self.prepared.shown.set)
         else:
             self._add_layer(self.prepared)
             QTimer.singleShot(_MILLISECONDS_TO_DRAW, self._add_layers_in_turn)
@@ -131,19 +136,19 @@ class Result:
             name=f"{source.name} (unfinished)",
             rgb=source.rgb,
             multiscale=False,
+            visible=False,
             metadata={METADATA_KEY: {"finished": False}},
             **_like(source, _GEOMETRY + _LOOK),
         )
         layer.contrast_limits_range = source.contrast_limits_range
         self.layers.append(layer)
         self.viewer.add_layer(layer)
-        # Unfinished planes are transparent, and the raw image must not pass for them.
-        self.show_raw(False)
 
     def finish(self, finished: Finished) -> None:
         assert self.prepared is not None
         while len(self.layers) < len(self.sources):
             self._add_layer(self.prepared)
+        self.show_raw(False)
         self.finished, stack = finished, self.prepared.stack
         header, folder = Header.of(stack), self.prepared.storage.folder
         name = stack.files[0].name if stack.files else stack.name
