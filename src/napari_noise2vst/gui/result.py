@@ -1,7 +1,7 @@
 """One run's result in the viewer: its layers while they fill, and afterwards."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import dask.array as da
@@ -21,7 +21,7 @@ from napari_noise2vst.stacks.stack import Plane, Stack
 from napari_noise2vst.stacks.views import Difference
 from napari_noise2vst.vst.transform import Transform
 
-_MILLISECONDS_TO_DRAW = 50
+_MILLISECONDS_TO_DRAW = 30
 _GEOMETRY = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
 _LOOK = (
     "colormap",
@@ -55,7 +55,7 @@ class Result:
         self._raw = [full_resolution(source) for source in sources]
         self.rivals = earlier
         self._was_visible = {layer: layer.visible for layer in (*sources, *earlier)}
-        self._is_discarded = False
+        self._appearing, self._is_discarded = self._appear(), False
         self._done: set[Plane] = set()
         self._index: tuple[int, ...] = ()
         self.follow_view()
@@ -111,44 +111,41 @@ class Result:
         if self.prepared is None or not arrived:
             return
         if is_first:
-            QTimer.singleShot(_MILLISECONDS_TO_DRAW, self._add_layers_in_turn)
+            QTimer.singleShot(_MILLISECONDS_TO_DRAW, self._appear_in_turns)
         elif not arrived.isdisjoint(self.on_screen(self.prepared.stack)):
             for layer in self.layers:
                 layer.refresh(extent=False)
 
-    def _add_layers_in_turn(self) -> None:
-        """Adding a layer and first drawing it are slow, so the window gets a turn after each."""
-        assert self.prepared is not None
-        if self._is_discarded or self.finished:
-            self.prepared.shown.set()
-        elif len(self.layers) == len(self.sources):
-            # Unfinished planes are transparent, and the raw image must not pass for them.
-            self.show_raw(False)
-            QTimer.singleShot(_MILLISECONDS_TO_DRAW, self.prepared.shown.set)
-        else:
-            self._add_layer(self.prepared)
-            QTimer.singleShot(_MILLISECONDS_TO_DRAW, self._add_layers_in_turn)
+    def _appear_in_turns(self) -> None:
+        """Making, adding and first drawing a layer are slow, so the window gets a turn between."""
+        if not self._is_discarded and next(self._appearing, False):
+            QTimer.singleShot(_MILLISECONDS_TO_DRAW, self._appear_in_turns)
 
-    def _add_layer(self, prepared: Prepared) -> None:
-        source = self.sources[len(self.layers)]
-        layer = Image(
-            prepared.storage.arrays[len(self.layers)],
-            name=f"{source.name} (unfinished)",
-            rgb=source.rgb,
-            multiscale=False,
-            visible=False,
-            metadata={METADATA_KEY: {"finished": False}},
-            **_like(source, _GEOMETRY + _LOOK),
-        )
-        layer.contrast_limits_range = source.contrast_limits_range
-        self.layers.append(layer)
-        self.viewer.add_layer(layer)
+    def _appear(self) -> Iterator[bool]:
+        assert self.prepared is not None
+        for source, array in zip(self.sources, self.prepared.storage.arrays, strict=True):
+            layer = Image(
+                array,
+                name=f"{source.name} (unfinished)",
+                rgb=source.rgb,
+                multiscale=False,
+                visible=False,
+                metadata={METADATA_KEY: {"finished": False}},
+                **_like(source, _GEOMETRY + _LOOK),
+            )
+            layer.contrast_limits_range = source.contrast_limits_range
+            yield True
+            self.layers.append(layer)
+            self.viewer.add_layer(layer)
+            yield True
+        # Unfinished planes are transparent, and the raw image must not pass for them.
+        self.show_raw(False)
+        yield True
+        self.prepared.shown.set()
 
     def finish(self, finished: Finished) -> None:
         assert self.prepared is not None
-        while len(self.layers) < len(self.sources):
-            self._add_layer(self.prepared)
-        self.show_raw(False)
+        all(self._appearing)  # Whatever turns are left.
         self.finished, stack = finished, self.prepared.stack
         header, folder = Header.of(stack), self.prepared.storage.folder
         name = stack.files[0].name if stack.files else stack.name

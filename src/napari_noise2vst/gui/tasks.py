@@ -23,7 +23,7 @@ from napari_noise2vst.vst.transform import Transform
 if TYPE_CHECKING:
     from napari_noise2vst.stacks.fitting import FitMemory
 
-_LONGEST_PAUSE_SECONDS = 0.7
+_LONGEST_PAUSE_SECONDS = 0.8
 _STARTING = Progress("Starting", 0, 1)
 
 
