@@ -59,6 +59,7 @@ def test_the_command_gives_the_functions_pixels_and_records_how():
     assert record["fit"] == n2v.fit(IMAGE, seed=3).to_dict()
 
 
+@pytest.mark.every_version
 def test_a_folder_is_mirrored_and_tabulated():
     Path("in/._a.tif").write_text("left by macOS")
     assert run("denoise in -o out") == 0
@@ -154,6 +155,7 @@ def test_a_saved_fit_is_applied_and_refused_where_it_does_not_suit(capsys):
     )
 
 
+@pytest.mark.every_version
 def test_ome_zarr_is_written_replaced_and_read():
     for more in ("", "--overwrite"):
         assert run(f"denoise in -o out --format zarr {more}") == 0

@@ -16,6 +16,7 @@ from scenes import noisy_cells, noisy_stack
 LONG = np.broadcast_to(noisy_cells()[0], (600, 256, 256))
 
 
+@pytest.mark.every_version
 def test_one_press_gives_a_layer_like_the_source(user):
     image = noisy_stack(10)
     look = {

@@ -31,6 +31,7 @@ def through_the_dock(user, path, output):
         assert contents(output)[0][:2] == (sizes, pytest.approx(steps))
 
 
+@pytest.mark.every_version
 def test_each_kind_of_file_survives_the_dock(user, tmp_path):
     for kind, write in KINDS.items():
         (tmp_path / kind).mkdir()
@@ -292,3 +293,20 @@ def test_a_loaded_fit_serves_some_of_its_channel_layers(user, tmp_path):
     user.settle()
     user.picker.channels.item(0).setCheckState(Qt.CheckState.Unchecked)
     np.testing.assert_allclose(user.denoise().data, n2v.denoise(image[2]), atol=0.05)
+
+
+@pytest.mark.every_version
+def test_a_large_plane_keeps_its_files_calibration(user, tmp_path):
+    pixels = np.tile(noisy_cells()[0], (4, 4))
+    options = {"imagej": True, "resolution": (4, 4), "metadata": {"unit": "um"}}
+    tifffile.imwrite(tmp_path / "large.tif", pixels, **options)
+    through_the_dock(user, tmp_path / "large.tif", tmp_path / "out.tif")
+    assert "X 0.25 µm" in user.picker.calibration.text()
+
+
+def test_a_header_that_cannot_be_read_is_not_passed_over(user, tmp_path):
+    user.viewer.open(path := three_channels(tmp_path / "raw.tif"))
+    user.settle()
+    path.write_text("no longer an image")
+    user.denoise()
+    assert "axes and pixel size are not used" in user.status and "raw.tif" in user.status

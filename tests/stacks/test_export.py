@@ -23,6 +23,8 @@ from napari_noise2vst.stacks.files.export import Source, export
 from napari_noise2vst.stacks.files.reading import open_stacks, read_record
 from napari_noise2vst.stacks.stack import Stack
 
+pytestmark = pytest.mark.every_version
+
 IMAGEJ = Path("/usr/share/java/ij.jar")
 NAMES = ("µ 细胞 <b>&amp;", '=SUM(1)\nslices=9 "x"')
 STEPS = {

@@ -3,11 +3,15 @@ import numpy as np
 import pytest
 import tifffile
 
+import napari_noise2vst as n2v
 from examples import KINDS, assert_survived, real_files, steps_of
 from napari_noise2vst import InputError
 from napari_noise2vst.cli import main
 from napari_noise2vst.stacks.files.reading import open_stacks
-from scenes import noisy_stack
+from napari_noise2vst.stacks.files.tiff_pixels import Page
+from scenes import Counting, gain_db, noisy_cells, noisy_stack
+
+pytestmark = pytest.mark.every_version
 
 
 def refusal(path):
@@ -112,3 +116,45 @@ def test_an_inverted_table_and_plane_times_are_understood(tmp_path):
 def test_a_lone_part_of_a_prairie_series_claims_no_pixel_size(data):
     with open_stacks(max((data / "tiffs" / "prairie_multifile_ome").iterdir())) as (stack,):
         assert stack.calibration == {}
+
+
+LARGE = np.random.default_rng(0).integers(0, 4000, (2, 1100, 700, 3), dtype=np.uint16)
+STORAGE = {
+    "plain": {},
+    "big-endian": {"byteorder": ">"},
+    "strips": {"compression": "lzw", "rowsperstrip": 7, "predictor": True},
+    "one strip": {"compression": "zlib", "rowsperstrip": 1100},
+    "tiles": {"compression": "zstd", "tile": (96, 128)},
+    "plain tiles": {"tile": (256, 256)},
+}
+
+
+@pytest.mark.parametrize("storage", STORAGE)
+@pytest.mark.parametrize("samples", ["grey", "contig", "separate"])
+def test_any_part_of_a_large_plane_is_read_however_it_is_stored(storage, samples, tmp_path):
+    pixels = {"grey": LARGE[..., 0], "contig": LARGE, "separate": np.moveaxis(LARGE, 3, 1)}[samples]
+    colour = {} if samples == "grey" else {"photometric": "rgb", "planarconfig": samples}
+    tifffile.imwrite(tmp_path / "a.tif", pixels, **STORAGE[storage], **colour)
+    with open_stacks(tmp_path / "a.tif") as (stack,):
+        np.testing.assert_array_equal(stack.data[...], pixels)
+        plane = stack.plane(stack.channel_count - 1, stack.planes_per_channel - 1)
+        part = slice(333, 1001), slice(130, 699)
+        np.testing.assert_array_equal(stack.read(plane, *part), pixels[stack.key(plane, *part)])
+
+
+def test_the_command_denoises_a_large_compressed_plane_and_decodes_it_once(tmp_path, monkeypatch):
+    noisy, truth = (np.tile(image, (4, 4)) for image in noisy_cells())
+    tifffile.imwrite(tmp_path / "a.tif", noisy, compression="zlib", rowsperstrip=1024)
+    decoded, read = [], Page.read
+    monkeypatch.setattr(Page, "read", lambda *given: (decoded.append(1), read(*given))[1])
+    assert main(["denoise", str(tmp_path / "a.tif"), "-o", str(tmp_path / "out.tif")]) == 0
+    assert len(decoded) <= 2
+    assert gain_db(tifffile.imread(tmp_path / "out.tif"), noisy, truth) > 8
+
+
+def test_a_chunk_that_spans_many_planes_is_decoded_once_a_pass(vst):
+    source = Counting(noisy_stack(48))
+    source.chunks = (16, 32, 32)
+    n2v.denoise(source, vst, axes="ZYX")
+    assert sum(source.reads) < 1.2 * source.array.size
+    assert len(source.reads) <= 4

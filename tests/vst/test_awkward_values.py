@@ -184,3 +184,12 @@ def test_bright_pixels_between_masked_ones_are_not_taken_for_hot():
     noisy, _ = noisy_cells(photons=300)
     image = np.where(scattered(0.2), np.nan, noisy)
     assert np.mean(n2v.denoise(image) == image) < 0.002
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_few_hundredths_of_a_photon_a_pixel_are_denoised(seed):
+    truth = light() * (0.03 + 0.01 * seed) / light().mean()
+    counts = np.random.default_rng(seed).poisson(truth).astype(np.uint16)
+    result = n2v.denoise(counts)
+    assert gain_db(result, counts, truth) > 6
+    assert result.mean() == pytest.approx(counts.mean(), rel=0.02)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_noise2vst.errors import IncompleteFileError, InputError
+from napari_noise2vst.errors import InputError
 from napari_noise2vst.gui.snapshot import SPLIT_SUFFIX, Snapshot
 from napari_noise2vst.stacks.calibration import Spacing
 from napari_noise2vst.stacks.stack import Array, Colour, Stack
@@ -91,16 +91,18 @@ def header_of(layer: Snapshot) -> Header:
             return stored.without(stored.axes[0], split_index)
     if layer.file is None:
         return Header()
-    from napari_noise2vst.stacks.files.reading import open_stacks  # Slow to import.
+    from napari_noise2vst.stacks.files.reading import SUFFIXES, open_stacks  # Slow to import.
 
+    # napari opens kinds of file that this plugin does not; the layer is then all there is to go by.
+    if layer.file.suffix.lower() not in SUFFIXES:
+        return Header(files=(layer.file,))
     try:
         with open_stacks(layer.file) as stacks:
             for stack in stacks:
                 if header := _matching(layer, stack, split_index):
                     remark = f"One of the file's {len(stacks)} series; Run on folder does them all."
                     return replace(header, remark=remark) if len(stacks) > 1 else header
-    except IncompleteFileError as error:
-        return Header(files=(layer.file,), remark=str(error))
-    except InputError:
-        pass  # napari opens files that this plugin cannot; the layer is then all there is to go by.
+    except InputError as error:
+        remark = f"The file's axes and pixel size are not used. {error}"
+        return Header(files=(layer.file,), remark=remark)
     return Header(files=(layer.file,))

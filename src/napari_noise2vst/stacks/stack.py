@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from napari_noise2vst.errors import InputError
 from napari_noise2vst.stacks.axes import check_axes, guess_axes
 from napari_noise2vst.stacks.calibration import Spacing
+from napari_noise2vst.stacks.chunks import remembering
 from napari_noise2vst.stacks.limits import check_size
 
 Plane = tuple[int, ...]  # An index along every axis but Y and X.
@@ -175,8 +177,13 @@ class Stack:
         """A rectangle turned from the array's own order to rows along Y, or back."""
         return pixels.T if self.axes.index("X") < self.axes.index("Y") else pixels
 
+    @cached_property
+    def _remembered(self) -> Any:
+        return remembering(self.data, [self.axes.index(axis) for axis in "YX"])
+
     def read(self, plane: Plane, rows: slice = ALL, columns: slice = ALL) -> NDArray[Any]:
-        pixels: NDArray[Any] = self.oriented(np.asarray(self.data[self.key(plane, rows, columns)]))
+        stored = np.asarray(self._remembered[self.key(plane, rows, columns)])
+        pixels: NDArray[Any] = self.oriented(stored)
         return pixels
 
     def place(self, piece: Piece, target: Any) -> None:

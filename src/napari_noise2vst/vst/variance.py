@@ -41,7 +41,9 @@ def measure(blocks: Blocks, spectrum: Spectrum) -> Measured:
         purity = min(1.0, 2 * variance / max(judged[flat].mean(), 1e-30))
         weight = max(purity, 0.05) * min(flat.sum(), 200) ** 0.5
         rows.append((blocks.means[group][flat].mean(), variance, weight))
-    return Measured(*np.array(rows).T)
+    levels, variances, weights = np.array(rows).T
+    # Sparse counts give several groups one brightness, and rounding must not put them out of order.
+    return Measured(np.maximum.accumulate(levels), variances, weights)
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ class _Named:
 
     def __init__(self, array: Array, path: Path) -> None:
         self.shape, self.dtype = array.shape, array.dtype
+        self.chunks = getattr(array, "chunks", None)
         self._array, self._path = array, path
 
     def __getitem__(self, key: Any) -> Any:

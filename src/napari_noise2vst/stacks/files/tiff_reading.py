@@ -2,37 +2,36 @@
 
 import math
 import struct
-import threading
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import tifffile
-import zarr
 
 from napari_noise2vst.errors import IncompleteFileError
 from napari_noise2vst.stacks.files import tiff_headers
+from napari_noise2vst.stacks.files.tiff_pixels import Page, pages_as_array
 from napari_noise2vst.stacks.limits import readable_size
 from napari_noise2vst.stacks.sampling import FEWEST_PIXELS
-from napari_noise2vst.stacks.stack import Stack
+from napari_noise2vst.stacks.stack import Array, Stack
 
-_LARGEST_PAGE_READ = 2**26  # Bytes; larger pages are read by strip or tile.
+_HEADER_TAGS = (270, 50839)  # The description, and ImageJ's labels and tables.
 _HIGHEST_COMPRESSION = 100_000
 
 
-class _Series:
-    """Reads from the open file; one thread at a time, since they share its position."""
+def _pixels(series: tifffile.TiffPageSeries) -> Array:
+    pages, frame = (
+        [None if page is None else Page.of(page) for page in series.pages],
+        series.keyframe,
+    )
 
-    def __init__(self, series: tifffile.TiffPageSeries, lock: threading.Lock) -> None:
-        self.shape, self.dtype = series.shape, series.dtype
-        self._series, self._lock = series, lock
-        self._array: Any = None
+    def following(number: int) -> Page:
+        """ImageJ's and MetaMorph's stacks may describe only their first page."""
+        first = pages[0]
+        assert first is not None
+        return replace(first, offsets=[at + number * frame.nbytes for at in first.offsets])
 
-    def __getitem__(self, key: Any) -> Any:
-        with self._lock:
-            if self._array is None:
-                mode = "page" if self._series.keyframe.nbytes <= _LARGEST_PAGE_READ else "strile"
-                self._array = zarr.open(self._series.aszarr(level=0, chunkmode=mode), mode="r")
-            return self._array[key]
+    is_described = len(pages) * frame.size >= series.size
+    return pages_as_array(series.shape, frame, pages.__getitem__ if is_described else following)
 
 
 def _check_chain(tiff: tifffile.TiffFile) -> None:
@@ -55,6 +54,22 @@ def _check_chain(tiff: tifffile.TiffFile) -> None:
             raise IncompleteFileError(
                 f"it is truncated: it ends at byte {size:,}, before its last images"
             )
+
+
+def _check_header(tiff: tifffile.TiffFile) -> None:
+    """tifffile drops a tag whose value lies past the file's end, as OME-XML does if it is cut."""
+    handle, form = tiff.filehandle, tiff.tiff
+    handle.seek(tiff.pages.first.offset)
+    (count,) = struct.unpack(form.tagnoformat, handle.read(form.tagnosize))
+    for code, _, length, value in struct.iter_unpack(
+        form.tagheaderformat, handle.read(count * form.tagsize)
+    ):
+        if code in _HEADER_TAGS and length > len(value):
+            end = struct.unpack_from(form.offsetformat, value)[0] + length
+            if end > handle.size:
+                raise IncompleteFileError(
+                    f"it is truncated: it has {handle.size:,} bytes and its header needs {end:,}"
+                )
 
 
 def _files_of(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> set[Path]:
@@ -100,8 +115,8 @@ def _check_count(tiff: tifffile.TiffFile) -> None:
 
 def open_series(tiff: tifffile.TiffFile, path: Path) -> list[Stack]:
     _check_chain(tiff)
+    _check_header(tiff)
     _check_count(tiff)
-    lock = threading.Lock()
     stacks: list[Stack] = []
     for series, header in zip(tiff.series, tiff_headers.describe(tiff), strict=True):
         if stacks and (series.keyframe.is_reduced or series.size < FEWEST_PIXELS):
@@ -113,7 +128,7 @@ def open_series(tiff: tifffile.TiffFile, path: Path) -> list[Stack]:
         axes = tiff_headers.axes_of(tiff, series)
         stacks.append(
             Stack(
-                _Series(series, lock),
+                _pixels(series),
                 axes,
                 name,
                 header.calibration,

@@ -1,0 +1,117 @@
+"""Arrays that are stored in chunks, each of which can only be decoded whole."""
+
+import itertools
+import math
+import threading
+from bisect import bisect_right
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Index = tuple[int, ...]
+Lengths = int | Sequence[int]  # Of the chunks along one axis: as Zarr gives them, or as dask does.
+
+MOST_CACHED = 2**30  # Bytes.
+_LEAST_CACHED = 2**24  # A small file is decoded once, however many passes it gets.
+_SMALLEST_SIDE = 512  # Smaller chunks are fetched together, since each fetch has a fixed cost.
+
+
+def _starts(lengths: Lengths, size: int) -> Sequence[int]:
+    if isinstance(lengths, Sequence):
+        return list(itertools.accumulate(lengths[:-1], initial=0))
+    return range(0, size, lengths)
+
+
+def _ranges(key: Any, shape: Sequence[int]) -> list[int | range]:
+    parts = list(key) if isinstance(key, tuple) else [key]
+    at = parts.index(...) if ... in parts else len(parts)
+    given = [part for part in parts if part is not ...]
+    given[at:at] = [slice(None)] * (len(shape) - len(given))
+    return [range(size)[part] for part, size in zip(given, shape, strict=True)]
+
+
+class Chunked:
+    """An array whose slices are put together from the chunks that `load` returns by index."""
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        dtype: DTypeLike,
+        chunks: Sequence[Lengths],
+        load: Callable[[Index], Any],
+    ) -> None:
+        self.shape, self.dtype, self.ndim = tuple(shape), np.dtype(dtype), len(shape)
+        self.chunks, self._load = tuple(chunks), load
+        self._starts = list(map(_starts, chunks, shape))
+
+    def extent(self, index: Index) -> tuple[slice, ...]:
+        """Where a chunk lies in the array."""
+        return tuple(
+            slice(starts[n], starts[n + 1] if n + 1 < len(starts) else size)
+            for n, starts, size in zip(index, self._starts, self.shape, strict=True)
+        )
+
+    def touched(self, key: Any) -> Iterator[Index]:
+        """The chunks that hold `key`."""
+        along = []
+        for part, starts in zip(_ranges(key, self.shape), self._starts, strict=True):
+            ends = [part] if isinstance(part, int) else [*part[:1], *part[-1:]]
+            found = [bisect_right(starts, end) - 1 for end in ends]
+            along.append(range(min(found, default=0), max(found, default=-1) + 1))
+        return itertools.product(*along)
+
+    def __getitem__(self, key: Any) -> NDArray[Any]:
+        wanted = _ranges(key, self.shape)
+        ends = [[part] if isinstance(part, int) else [*part[:1], *part[-1:]] for part in wanted]
+        box = [(min(pair, default=0), max(pair, default=-1) + 1) for pair in ends]
+        pixels = np.empty([stop - start for start, stop in box], self.dtype)
+        for index in self.touched(key):
+            source, target = [], []
+            for held, (start, stop) in zip(self.extent(index), box, strict=True):
+                first, last = max(start, held.start), min(stop, held.stop)
+                source.append(slice(first - held.start, last - held.start))
+                target.append(slice(first - start, last - start))
+            pixels[*target] = self._load(index)[*source]
+        return pixels[*(0 if isinstance(p, int) else slice(None, None, p.step) for p in wanted)]
+
+
+def longest(lengths: Lengths) -> int:
+    return max(lengths) if isinstance(lengths, Sequence) else lengths
+
+
+class _Remembered(Chunked):
+    """Keeps the chunks that were used last, up to `capacity` bytes and at least one."""
+
+    def __init__(self, array: Any, chunks: Sequence[Lengths], capacity: int) -> None:
+        super().__init__(array.shape, array.dtype, chunks, self._fetch)
+        self._array, self._room = array, capacity
+        self._kept: OrderedDict[Index, NDArray[Any]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def _fetch(self, index: Index) -> NDArray[Any]:
+        with self._lock:
+            if index not in self._kept:
+                self._kept[index] = np.asarray(self._array[self.extent(index)])
+                self._room -= self._kept[index].nbytes
+                while self._room < 0 and len(self._kept) > 1:
+                    self._room += self._kept.popitem(last=False)[1].nbytes
+            self._kept.move_to_end(index)
+            return self._kept[index]
+
+
+def remembering(array: Any, plane: Sequence[int]) -> Any:
+    """`array`, keeping the chunks of a whole plane, whose dimensions are numbered in `plane`."""
+    chunks = list(getattr(array, "chunks", None) or ())
+    itemsize = np.dtype(array.dtype).itemsize
+    if not chunks or itemsize * math.prod(map(longest, chunks)) > MOST_CACHED:
+        return array
+    sizes = list(map(longest, chunks))
+    for axis in plane:
+        if sizes[axis] < _SMALLEST_SIDE:
+            chunks[axis] = sizes[axis] * (_SMALLEST_SIDE // sizes[axis])
+        sizes[axis] = array.shape[axis]
+    capacity = min(max(itemsize * math.prod(sizes), _LEAST_CACHED), MOST_CACHED)
+    return _Remembered(array, chunks, capacity)
