@@ -8,10 +8,10 @@ contributions:
       python_name: napari_noise2vst.gui.dock:DenoiseDock
     - id: napari-noise2vst.sample
       title: Open the noisy sample stack
-      python_name: napari_noise2vst.gui.sample:sample_layers
+      python_name: napari_noise2vst.gui.layers.demo:sample_layers
     - id: napari-noise2vst.write
       title: Save as calibrated TIFF
-      python_name: napari_noise2vst.gui.exporting:write_layers
+      python_name: napari_noise2vst.gui.layers.exporting:write_layers
   widgets:
     - command: napari-noise2vst.dock
       display_name: Denoise

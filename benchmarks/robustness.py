@@ -7,9 +7,9 @@ import torch
 
 import napari_noise2vst as n2v
 import scoring
-from napari_noise2vst.denoisers.correlation import Correlation
-from napari_noise2vst.denoisers.loading import load_denoiser
-from napari_noise2vst.progress import finish
+from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.networks.loading import load_denoiser
+from napari_noise2vst.support.progress import finish
 from verdicts import Verdicts
 
 IMAGES = ("Confocal_FISH_1", "Confocal_BPAE_R_1", "TwoPhoton_MICE_1", "WideField_BPAE_G_1")

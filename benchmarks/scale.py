@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from napari_noise2vst.progress import finish
+from napari_noise2vst.image.pieces import stored_pieces
+from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.io.export import Source, export
 from napari_noise2vst.settings import ExportOptions
 from napari_noise2vst.specimen import cells, expose
-from napari_noise2vst.stacks.copying import stored_pieces
-from napari_noise2vst.stacks.files.export import Source, export
-from napari_noise2vst.stacks.stack import Stack
+from napari_noise2vst.support.progress import finish
 from verdicts import Verdicts
 
 COMMAND = [sys.executable, "-m", "napari_noise2vst", "denoise", "--device", "cpu"]

@@ -15,9 +15,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import napari_noise2vst as n2v
 import scoring
-from napari_noise2vst.denoisers.correlation import Correlation
-from napari_noise2vst.denoisers.loading import load_denoiser
-from napari_noise2vst.progress import finish
+from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.networks.loading import load_denoiser
+from napari_noise2vst.support.progress import finish
 from verdicts import Verdicts, heading, row
 
 Work = Callable[[], object]

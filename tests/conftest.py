@@ -1,10 +1,12 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import napari_noise2vst as n2v
+from napari_noise2vst.networks.table import NETWORKS
 from scenes import SHARED, noisy_cells
 
 settings.register_profile(
@@ -20,13 +22,14 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _apart_from_the_user(tmp_path_factory, monkeypatch):
     """No test finds the user's weights, writes to the user's folders or reaches the network."""
-    from napari_noise2vst.denoisers import weights
+    from napari_noise2vst.networks import weights
 
     home = tmp_path_factory.mktemp("home")
     monkeypatch.delenv("NOISE2VST_WEIGHTS", raising=False)
     monkeypatch.setenv("NOISE2VST_RESULTS", str(home / "results"))
     monkeypatch.setattr(weights, "cache_folder", lambda: home / "cache")
-    monkeypatch.setattr(weights, "URLS", {name: (home / name).as_uri() for name in weights.URLS})
+    for name, row in NETWORKS.items():
+        monkeypatch.setitem(NETWORKS, name, replace(row, url=row.url and (home / name).as_uri()))
 
 
 @pytest.fixture(scope="session")
@@ -48,8 +51,8 @@ def random_weights(tmp_path_factory) -> Path:
     """Files in the published layout, of untrained networks."""
     import torch
 
-    from napari_noise2vst.denoisers.drunet import DRUNet
-    from napari_noise2vst.denoisers.ffdnet import FFDNet
+    from napari_noise2vst.networks.drunet import DRUNet
+    from napari_noise2vst.networks.ffdnet import FFDNet
 
     folder = tmp_path_factory.mktemp("weights")
     torch.manual_seed(0)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from napari_noise2vst.stacks.files.reading import open_stacks
+from napari_noise2vst.io.reading import open_stacks
 from scenes import noisy_stack
 
 
@@ -136,7 +136,7 @@ KINDS = {
 def steps_of(stack):
     return {
         axis: step.size_in("s" if step.is_time else "µm")
-        for axis, step in stack.calibration.items()
+        for axis, step in stack.metadata.calibration.items()
     }
 
 

@@ -4,11 +4,12 @@ import sys
 import numpy as np
 import pytest
 import torch
+import xarray
 
 import napari_noise2vst as n2v
 import scoring
+from napari_noise2vst.image.axes import guess_axes
 from napari_noise2vst.specimen import expose
-from napari_noise2vst.stacks.axes import guess_axes
 from scenes import Counting, gain_db, light, noisy_cells, noisy_stack, rms
 
 
@@ -35,6 +36,14 @@ def test_each_channel_has_its_own_transform():
     result = n2v.denoise(np.stack([dim, bright], -1), axes="yxc")
     assert gain_db(result[..., 0], dim, dim_truth) > 8
     assert gain_db(result[..., 1], bright, bright_truth) > 8
+
+
+def test_an_xarrays_dims_name_its_axes():
+    image = np.moveaxis(noisy_stack(10, size=24), 0, -1)
+    named = xarray.DataArray(image, dims=("y", "x", "channel"))
+    assert len(n2v.fit(named, channels=[0]).transforms) == 10
+    lazy = n2v.denoise(named.chunk(), channels=[3])
+    np.testing.assert_allclose(lazy.compute(), n2v.denoise(image, axes="YXC", channels=[3]))
 
 
 def test_channels_that_are_not_chosen_are_copied():

@@ -26,7 +26,7 @@ def client():
 
 def test_a_lazy_result_runs_on_workers_that_each_load_the_network_once(client, vst):
     def loads():
-        from napari_noise2vst.denoisers.loading import _load
+        from napari_noise2vst.networks.loading import _load
 
         return _load.cache_info().misses
 

@@ -13,10 +13,10 @@ import tifffile
 import napari_noise2vst as n2v
 import scale
 from examples import contents
+from napari_noise2vst.batch.request import Request
 from napari_noise2vst.cli import main
+from napari_noise2vst.io.reading import read_record
 from napari_noise2vst.settings import ExportOptions, Settings
-from napari_noise2vst.stacks.batch.request import Request
-from napari_noise2vst.stacks.files.reading import read_record
 from scenes import noisy_cells, noisy_stack
 
 IMAGE = noisy_stack(size=40)

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from detectors import MARGIN, training_pairs
 from muon import Muon
-from napari_noise2vst.denoisers.compact import CompactFFDNet
-from napari_noise2vst.denoisers.weights import BUILTIN
+from napari_noise2vst import networks
+from napari_noise2vst.networks.builtin import BuiltinNetwork
 from scenes import drawings, scenes
 
 SCENE_SIZE, CROP, BATCH = 160, 128, 6
@@ -60,7 +60,7 @@ def expose(library: Tensor, stage: Stage) -> list[Tensor]:
 def train(stage: Stage, weights: Path) -> None:
     started, library = time.monotonic(), library_for(stage)
     pool = expose(library, stage)
-    network = CompactFFDNet().to(memory_format=torch.channels_last)
+    network = BuiltinNetwork().to(memory_format=torch.channels_last)
     if stage.steps.start == 1:
         network.tail.weight.data.mul_(0.1)
     else:
@@ -84,7 +84,9 @@ def train(stage: Stage, weights: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--output", type=Path, default=BUILTIN)
+    parser.add_argument(
+        "--output", type=Path, default=Path(networks.__file__).with_name("builtin.safetensors")
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="cpu")
     parser.add_argument(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from napari_noise2vst.api import denoise, fit, report
     from napari_noise2vst.errors import FitMismatchError, InputError, WeightsError
-    from napari_noise2vst.vst.fitted import VST
+    from napari_noise2vst.vst.fit import VST
 
 __version__ = "0.2.0"
 __all__ = ["VST", "FitMismatchError", "InputError", "WeightsError", "denoise", "fit", "report"]
@@ -18,7 +18,7 @@ __all__ = ["VST", "FitMismatchError", "InputError", "WeightsError", "denoise", "
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "vst.fitted" if name == "VST" else "errors" if name.endswith("Error") else "api"
+    home = "vst.fit" if name == "VST" else "errors" if name.endswith("Error") else "api"
     return getattr(import_module(f"{__name__}.{home}"), name)
 
 

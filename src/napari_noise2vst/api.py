@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.progress import finish
+from napari_noise2vst.image.pieces import stored_pieces
+from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.run import checking, learning
+from napari_noise2vst.run.job import Job
+from napari_noise2vst.run.report import ChannelReport, Tally
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.stacks import fitting
-from napari_noise2vst.stacks.copying import stored_pieces
-from napari_noise2vst.stacks.job import Job
-from napari_noise2vst.stacks.stack import Stack
-from napari_noise2vst.stacks.trust import ChannelReport, Tally
-from napari_noise2vst.vst.fitted import VST
+from napari_noise2vst.support.progress import finish
+from napari_noise2vst.vst.fit import VST
 
 
 def fit(
@@ -36,8 +36,8 @@ def fit(
         Anything with a shape, a dtype and slicing. The fast recipe reads only a few planes.
     axes : str, optional
         One letter per dimension: Y and X for the plane, C for channels, S for RGB samples, and
-        any other for planes that share a transform. By default the last two long axes are the
-        plane and the shortest of 8 or fewer is C.
+        any other for planes that share a transform. By default they are an xarray's `dims`;
+        else the last two long axes are the plane and the shortest of 8 or fewer is C.
     recipe : {"fast", "paper"}
     denoiser : {"builtin", "ffdnet", "drunet"}
         The network to fit through. Any may denoise with the result.
@@ -52,7 +52,7 @@ def fit(
     VST
     """
     settings = Settings(denoiser, recipe, str(device), seed, fit_through=denoiser)
-    return finish(fitting.fit_stack(Stack.of(image, axes), settings, channels))
+    return finish(learning.fit_stack(Stack.of(image, axes), settings, channels))
 
 
 def denoise(
@@ -93,15 +93,15 @@ def denoise(
     """
     stack = Stack.of(image, axes)
     job = Job(stack, Settings(denoiser, recipe, str(device), seed), channels)
-    if "dask.array" in sys.modules and isinstance(image, sys.modules["dask.array"].Array):
-        from napari_noise2vst.stacks.lazy import denoise_lazily
+    if "dask.array" in sys.modules and isinstance(stack.data, sys.modules["dask.array"].Array):
+        from napari_noise2vst.run.on_dask import denoise_lazily
 
         return denoise_lazily(job, vst)
     finish(job.prepare(vst))
     finish(job.fit())
     result = np.empty(stack.data.shape, np.float32)
     for produced in job.produce():
-        stack.place(produced.piece, result)
+        produced.piece.place(stack, result)
     return result
 
 
@@ -127,9 +127,9 @@ def report(image: Any, denoised: Any, vst: VST, *, axes: str | None = None) -> l
             f"The result has shape {tuple(denoised.shape)} and the image "
             f"{tuple(stack.data.shape)}. Pass the result of denoising this image."
         )
-    fitting.check_channels(vst, stack, [])
+    checking.check_channels(vst, stack, [])
     tally = Tally(stack)
-    for stored in stored_pieces(replace(stack, data=denoised)):
+    for stored in stored_pieces(replace(stack, data=Stack.of(denoised).data)):
         piece = stored.piece
         tally.add(replace(stored, raw=stack.read(piece.plane, piece.rows, piece.columns)))
     return finish(tally.reports(vst.fitted))

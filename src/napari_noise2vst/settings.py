@@ -6,9 +6,10 @@ from numbers import Integral
 from pathlib import Path
 
 from napari_noise2vst.errors import InputError
+from napari_noise2vst.networks.table import NETWORKS
 
 RECIPES = ("fast", "paper")
-DENOISERS = ("builtin", "ffdnet", "drunet")
+DENOISERS = tuple(NETWORKS)
 DEVICES = ("auto", "cpu", "cuda", "mps")
 FORMATS = ("auto", "imagej", "ome", "zarr")
 DTYPES = ("float32", "input")
@@ -40,10 +41,10 @@ class Settings:
 
     @property
     def fitting_denoiser(self) -> str:
-        """The network to fit through: never the slow DRUNet, unless it was asked for."""
+        """The network to fit through: never a slow one, unless it was asked for."""
         if self.fit_through is not None:
             return self.fit_through
-        if self.denoiser == "drunet":
+        if NETWORKS[self.denoiser].is_slow:
             return "ffdnet" if self.recipe == "paper" else "builtin"
         return self.denoiser
 

@@ -12,7 +12,7 @@ from qtpy.QtCore import Qt
 import napari_noise2vst as n2v
 from examples import KINDS, assert_survived, contents, real_files
 from napari_noise2vst.cli import main
-from napari_noise2vst.stacks.files.reading import open_stacks, read_record
+from napari_noise2vst.io.reading import open_stacks, read_record
 from scenes import Counting, noisy_cells, noisy_stack
 
 
@@ -160,8 +160,11 @@ def test_layers_export_with_their_names_colours_and_scale(user, tmp_path):
     user.choose(user.form.export, tmp_path / "out.ome.tif")
     user.settle()
     with open_stacks(tmp_path / "out.ome.tif") as (stack,):
-        assert (list(stack.channel_names), stack.colours) == (names, ((255, 0, 0), (0, 255, 255)))
-        assert str(stack.calibration["X"]) == "0.1 µm"
+        assert (list(stack.metadata.channel_names), stack.metadata.colours) == (
+            names,
+            ((255, 0, 0), (0, 255, 255)),
+        )
+        assert str(stack.metadata.calibration["X"]) == "0.1 µm"
     user.choose(user.form.save_curve, tmp_path / "curve.csv")
     with (tmp_path / "curve.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
@@ -236,7 +239,11 @@ def test_a_file_that_napari_forgot_is_not_overwritten_either(user, tmp_path):
     user.denoise()
     user.choose(user.form.export, tmp_path / "1.tif")
     user.settle()
+    assert "could overwrite the source" in user.status
     assert (tifffile.imread(tmp_path / "1.tif") == noisy_stack(3)[1]).all()
+    user.choose(user.form.export, tmp_path / "new.tif")
+    user.settle()
+    assert tifffile.imread(tmp_path / "new.tif").shape == (3, 64, 64)
 
 
 def test_slices_split_from_a_stack_are_not_taken_for_channels(user, tmp_path):

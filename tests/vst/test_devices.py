@@ -5,11 +5,12 @@ import pytest
 import torch
 
 import napari_noise2vst as n2v
-from napari_noise2vst.denoisers.compact import CompactFFDNet
-from napari_noise2vst.denoisers.contract import BuiltinDenoiser
+from napari_noise2vst.networks.builtin import BuiltinNetwork
+from napari_noise2vst.networks.contract import BuiltinDenoiser
+from napari_noise2vst.networks.table import NETWORKS
+from napari_noise2vst.noise.sample import prepare
+from napari_noise2vst.run.pipeline import Pipeline
 from napari_noise2vst.vst import fast, paper
-from napari_noise2vst.vst.application import Pipeline
-from napari_noise2vst.vst.sample import prepare
 from scenes import noisy_cells, noisy_stack, rms
 
 META = torch.device("meta")
@@ -25,7 +26,9 @@ GPUS = [
 @pytest.fixture
 def dataless():
     """Reading a value back from it fails, and so does mixing it with the CPU's tensors."""
-    return BuiltinDenoiser(CompactFFDNet().requires_grad_(False).to(META), META, 48)
+    return BuiltinDenoiser(
+        BuiltinNetwork().requires_grad_(False).to(META), META, NETWORKS["builtin"]
+    )
 
 
 def test_a_fast_step_stays_on_the_device_and_never_waits_for_it(dataless):
@@ -33,19 +36,19 @@ def test_a_fast_step_stays_on_the_device_and_never_waits_for_it(dataless):
     assert fast._Refinement(sample, fast.closed_form(sample), dataless, 0).step(0).device == META
 
 
-def test_paper_steps_stay_on_the_device_until_they_report(dataless):
-    steps = paper.fit_paper(noisy_stack(1), (0, 600), dataless, 0)
-    with pytest.raises(NotImplementedError, match="Cannot copy out of meta") as raised:
-        next(steps)
-    assert "history" in str(raised.traceback[-1].statement) + str(raised.traceback[1].statement)
+def test_paper_steps_stay_on_the_device_until_they_report(dataless, monkeypatch):
+    taken, step = [], torch.optim.Adam.step
+    monkeypatch.setattr(torch.optim.Adam, "step", lambda adam: taken.append(step(adam)))
+    with pytest.raises(NotImplementedError, match="Cannot copy out of meta"):
+        next(paper.fit_paper(noisy_stack(1), (0, 600), dataless, 0))
+    assert len(taken) == 5
 
 
 def test_denoising_stays_on_the_device(dataless, vst, monkeypatch):
     pipeline = Pipeline(vst.transforms[0], dataless)
     monkeypatch.setattr(torch.Tensor, "any", lambda _: True)  # Takes every branch that waits.
-    result = pipeline._denoise(
-        *pipeline._upload(noisy_stack(2, size=37)), (slice(None), slice(8, 30))
-    )
+    planes = pipeline.stabilise(noisy_stack(2, size=37))
+    result = pipeline.restore(planes, (slice(None), slice(8, 30)))["result"]
     assert (result.device, result.shape) == (META, (2, 37, 22))
 
 

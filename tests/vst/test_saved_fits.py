@@ -35,6 +35,12 @@ def test_a_file_of_format_1_still_opens_whole():
             lambda fit: fit["transforms"][0].update(knots=list(range(10**5))),
             "100000 numbers, not 128",
         ),
+        (lambda fit: fit["transforms"][0].update(bias=[1e300] * 128), "out of all proportion"),
+        (lambda fit: fit["transforms"][0].update(span=[0, 1e-60]), "out of all proportion"),
+        (
+            lambda fit: fit["transforms"][0].update(values=[1 + n / 1e12 for n in range(128)]),
+            "out of all proportion",
+        ),
         (lambda fit: fit["transforms"][0]["correlation"].update(x=[1e9, 0]), "between -1 and 1"),
     ],
 )

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_noise2vst as n2v
-from napari_noise2vst.denoisers.correlation import Correlation
-from napari_noise2vst.vst import paper
+from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.vst import paper, start
 from napari_noise2vst.vst.blindspot import BlindSpots
 from napari_noise2vst.vst.spline import from_rises, interpolate
 from scenes import gain_db, noisy_cells
@@ -51,15 +51,13 @@ def test_the_fast_fit_finds_the_cameras_noise(vst):
 
 
 def test_the_blind_spot_steps_mend_a_wrong_start(monkeypatch):
-    from napari_noise2vst.vst import variance
-
-    right = variance.stabilising_spline
+    right = start.stabilising_spline
 
     def too_flat(curve):
         knots, values = right(curve)
         return knots, 0.6 * values
 
-    monkeypatch.setattr(variance, "stabilising_spline", too_flat)
+    monkeypatch.setattr(start, "stabilising_spline", too_flat)
     (transform,) = n2v.fit(noisy_cells()[0]).transforms
     assert np.ptp(transform.forward(transform.span)) > 1.1 * np.ptp(
         transform.initial(transform.span)

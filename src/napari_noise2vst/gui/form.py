@@ -23,8 +23,8 @@ from napari_noise2vst import settings
 from napari_noise2vst.gui.controls import button, narrow, plain_label, row
 from napari_noise2vst.gui.picker import Picker
 from napari_noise2vst.gui.plots import NoisePlot, TransformPlot
+from napari_noise2vst.run.report import ChannelReport
 from napari_noise2vst.settings import ExportOptions, Settings
-from napari_noise2vst.stacks.trust import ChannelReport
 from napari_noise2vst.vst.transform import Transform
 
 

@@ -12,11 +12,11 @@ from qtpy.QtWidgets import QFormLayout, QWidget
 
 from napari_noise2vst.errors import InputError
 from napari_noise2vst.gui.controls import AxesEditor, CheckList, narrow, plain_label
-from napari_noise2vst.gui.describing import Description, describe
-from napari_noise2vst.gui.origins import Origins
-from napari_noise2vst.gui.snapshot import METADATA_KEY, Snapshot, full_resolution
+from napari_noise2vst.gui.layers.origins import Origins
+from napari_noise2vst.gui.layers.snapshot import METADATA_KEY, Snapshot, full_resolution
+from napari_noise2vst.gui.layers.stacks import LayerStack, stack_of
 from napari_noise2vst.gui.worker import Worker
-from napari_noise2vst.progress import Progress, finish
+from napari_noise2vst.support.progress import Progress, finish
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Choice:
 
 def _describing(
     snapshots: list[Snapshot], axes: str | None
-) -> Generator[Progress, None, Description]:
+) -> Generator[Progress, None, LayerStack]:
     yield Progress("Reading the header", 0, 1)
-    return describe(snapshots, axes)
+    return stack_of(snapshots, axes)
 
 
 class Picker(QWidget):
@@ -118,7 +118,7 @@ class Picker(QWidget):
             self.channels.show_names([])
         self._reconsider()
 
-    def _description(self) -> Generator[Progress, None, Description]:
+    def _description(self) -> Generator[Progress, None, LayerStack]:
         layers = self._siblings or [self.layer]
         return _describing([self._origins.snapshot(layer) for layer in layers], self._axes)
 
@@ -139,7 +139,7 @@ class Picker(QWidget):
         if self._axes is None:
             self.axes.show_axes("", ())
 
-    def _show(self, described: Description) -> None:
+    def _show(self, described: LayerStack) -> None:
         if self._siblings and described.has_own_channels:
             self._siblings = []
             self._worker.start(self._description(), self._show, self._show_problem)
@@ -150,7 +150,9 @@ class Picker(QWidget):
         self.channels.show_names([stack.channel_name(channel) for channel in stack.signal_channels])
         self._form.setRowVisible(self.channels, len(stack.signal_channels) > 1)
         steps = [
-            f"{axis} {stack.calibration[axis]}" for axis in "XYZT" if axis in stack.calibration
+            f"{axis} {stack.metadata.calibration[axis]}"
+            for axis in "XYZT"
+            if axis in stack.metadata.calibration
         ]
         text = f"Steps: {', '.join(steps)}" if steps else "No pixel size is known."
         self.calibration.setText(f"{text}\n{described.headers[0].remark}".strip())

@@ -11,8 +11,8 @@ import pyqtgraph as pg
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QSize, Qt
 
-from napari_noise2vst.atomic import replacing
-from napari_noise2vst.stacks.trust import ChannelReport
+from napari_noise2vst.run.report import ChannelReport
+from napari_noise2vst.support.atomic import replacing
 from napari_noise2vst.vst.transform import Transform
 
 _BLUE, _ORANGE = "#3d9be9", "#e8833a"

@@ -3,25 +3,25 @@
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from napari_noise2vst.gui.describing import describe
+from napari_noise2vst.batch.request import Request
+from napari_noise2vst.gui.layers.stacks import stack_of
 from napari_noise2vst.gui.picker import Choice
 from napari_noise2vst.gui.warm_up import load_the_core
-from napari_noise2vst.progress import Progress
+from napari_noise2vst.image.pieces import Produced
+from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.image.views import Joined
+from napari_noise2vst.run.report import ChannelReport, Tally
+from napari_noise2vst.run.storage import Storage
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.stacks.batch.request import Request
-from napari_noise2vst.stacks.events import Produced
-from napari_noise2vst.stacks.stack import Plane, Stack
-from napari_noise2vst.stacks.storage import Storage
-from napari_noise2vst.stacks.trust import ChannelReport, Tally
-from napari_noise2vst.stacks.views import Joined
-from napari_noise2vst.vst.fitted import VST
+from napari_noise2vst.support.progress import Progress
+from napari_noise2vst.vst.fit import VST
 from napari_noise2vst.vst.transform import Transform
 
 if TYPE_CHECKING:
-    from napari_noise2vst.stacks.fitting import FitMemory
+    from napari_noise2vst.run.learning import FitMemory
 
 _LONGEST_PAUSE_SECONDS = 0.8
 _STARTING = Progress("Starting", 0, 1)
@@ -66,9 +66,9 @@ def find_device(name: str) -> Generator[Progress, None, str]:
     """Also loads the code that denoises, while the user is still choosing."""
     yield _STARTING
     load_the_core()
-    from napari_noise2vst.denoisers.devices import choose_device, describe
+    from napari_noise2vst.networks.devices import choose_device, device_name
 
-    return describe(choose_device(name))
+    return device_name(choose_device(name))
 
 
 def denoise(
@@ -80,9 +80,9 @@ def denoise(
 ) -> Generator[Progress, None, Finished]:
     yield _STARTING
     load_the_core()
-    from napari_noise2vst.stacks.job import Job
+    from napari_noise2vst.run.job import Job
 
-    described = describe(choice.snapshots, choice.axes)
+    described = stack_of(choice.snapshots, choice.axes)
     stack = described.stack
     ticked = choice.channels if choice.are_layers_channels else None
     if vst and ticked and len(vst.transforms) > max(len(ticked), *ticked):
@@ -98,13 +98,14 @@ def denoise(
             shape = tuple(choice.snapshots[0].data.shape)
             yield from storage.allocate(count, shape, stack.axes[-len(shape) :])
             shown = threading.Event()
-            yield Prepared("Starting", 0, 1, stack, storage, shown)
+            # A copy, so that the result does not keep the chunks that were read.
+            yield Prepared("Starting", 0, 1, replace(stack), storage, shown)
             target: Any = Joined(storage.arrays) if count > 1 else storage.arrays[0]
             for step in job.produce_on_demand(lambda: on_screen(stack)):
                 if not isinstance(step, Produced):
                     yield step
                     continue
-                stack.place(step.piece, target)
+                step.piece.place(stack, target)
                 tally.add(step)
                 position = (step.activity, step.done, step.total)
                 channel = stack.channel_of(step.piece.plane)
@@ -124,7 +125,7 @@ def denoise(
 def run_folder(request: Request) -> Generator[Progress, None, str]:
     yield _STARTING
     load_the_core()
-    from napari_noise2vst.stacks.batch.running import REPORT_NAME, run_batch, summary
+    from napari_noise2vst.batch.running import REPORT_NAME, run_batch, summary
 
     with _sparing_a_core():
         outcomes = yield from run_batch(request)

@@ -35,7 +35,7 @@ def load_the_core() -> None:
         gc.disable()
         try:
             _preload_libraries()
-            import_module("napari_noise2vst.stacks.batch.running")
+            import_module("napari_noise2vst.batch.running")
         finally:
             if not gc.get_freeze_count():
                 # Files the new objects as old without counting them towards a full collection.

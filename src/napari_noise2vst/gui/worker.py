@@ -17,8 +17,8 @@ from typing import Any
 
 from qtpy.QtCore import QObject, QTimer
 
-from napari_noise2vst.denoisers.interruption import Interrupted, stop_signal
-from napari_noise2vst.progress import Progress, finish, relay
+from napari_noise2vst.networks.interruption import Interrupted, stop_signal
+from napari_noise2vst.support.progress import Progress, finish, relay
 
 _POLL_MILLISECONDS = 25
 _running: dict[threading.Thread, threading.Event] = {}

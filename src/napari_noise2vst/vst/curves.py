@@ -3,9 +3,9 @@
 import csv
 from pathlib import Path
 
-from napari_noise2vst.atomic import replacing
-from napari_noise2vst.spreadsheet import as_text
-from napari_noise2vst.vst.fitted import VST
+from napari_noise2vst.support.atomic import replacing
+from napari_noise2vst.support.spreadsheet import as_text
+from napari_noise2vst.vst.fit import VST
 
 
 def save_curves(vst: VST, path: Path) -> None:

@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.denoisers.contract import Denoiser
-from napari_noise2vst.denoisers.devices import repeatable
-from napari_noise2vst.vst import blocks, crops, inverse, pixels, spectrum, variance
+from napari_noise2vst.networks.contract import Denoiser
+from napari_noise2vst.networks.devices import repeatable
+from napari_noise2vst.noise import awkward
+from napari_noise2vst.noise.records import Floats
+from napari_noise2vst.noise.sample import Sample, prepare
+from napari_noise2vst.vst import crops, inverse
 from napari_noise2vst.vst.blindspot import BlindSpots, blind_spot_loss
-from napari_noise2vst.vst.comparison import finest_profile
-from napari_noise2vst.vst.sample import Sample, prepare
 from napari_noise2vst.vst.spline import from_rises, interpolate
-from napari_noise2vst.vst.transform import FitStep, Floats, Transform
+from napari_noise2vst.vst.start import closed_form
+from napari_noise2vst.vst.transform import FitStep, Transform
 
 STEPS = 16
 _CROP, _BATCH = 48, 10
@@ -26,27 +28,6 @@ _RATE = 0.025
 _FAINT_GRADIENT = 0.01
 _BRIGHTEST_SCORED = 1.5  # Of the ordinary range: one bead's error would outweigh all the rest.
 _STEPS_PER_GPU_REPORT = 8  # A report waits for the device.
-
-
-def closed_form(sample: Sample) -> Transform:
-    """The transform that the sample's local variances suggest, with no inverse correction."""
-    split = blocks.split(sample)
-    noise = spectrum.estimate_spectrum(split, sample.step)
-    curve = None if noise is None else variance.fit_curve(variance.measure(split, noise))
-    span = (sample.origin, sample.brightest)
-    if noise is None or curve is None:
-        return Transform.unchanged(*span)
-    knots, values = variance.stabilising_spline(curve)
-    return Transform(
-        knots=sample.to_image_units(knots),
-        values=values,
-        bias=np.zeros_like(values),
-        start=values,
-        span=span,
-        correlation=noise.correlation,
-        guards=sample.guards,
-        profile=finest_profile(sample, split),
-    )
 
 
 class _Refinement:
@@ -66,8 +47,8 @@ class _Refinement:
 
         values = torch.from_numpy(start.values).float()
         stabilised = interpolate(sample.patches, knots, values)
-        spikes = pixels.spikes(stabilised, torch.zeros(()), ~sample.present)
-        self.patches = patches = pixels.filled(sample.patches, spikes).to(denoiser.device)
+        spikes = awkward.spikes(stabilised, torch.zeros(()), ~sample.present)
+        self.patches = patches = awkward.filled(sample.patches, spikes).to(denoiser.device)
         self.usable = (sample.present & ~sample.saturated & ~spikes).to(denoiser.device)
 
         # Correlated noise has tails that pass any blind spot, and the loss rewards keeping them.

@@ -8,10 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from napari_noise2vst.denoisers.contract import Denoiser
-from napari_noise2vst.denoisers.correlation import Correlation
-from napari_noise2vst.denoisers.devices import repeatable
-from napari_noise2vst.vst import crops, pixels
+from napari_noise2vst.networks.contract import Denoiser
+from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.networks.devices import repeatable
+from napari_noise2vst.noise import awkward
+from napari_noise2vst.vst import crops
 from napari_noise2vst.vst.blindspot import BlindSpots, blind_spot_loss
 from napari_noise2vst.vst.spline import from_rises, interpolate
 from napari_noise2vst.vst.transform import KNOTS, FitStep, Transform
@@ -46,7 +47,9 @@ class _Model(torch.nn.Module):
         rises = self.log_rises.cpu().double().exp().numpy()
         values = (self.first.item() + np.r_[0, np.cumsum(rises)]) / _SIGMA
         identity = np.linspace(0, 1 / _SIGMA, KNOTS)
-        return Transform(np.linspace(low, high, KNOTS), values, bias, identity, (low, high))
+        return Transform(
+            np.linspace(low, high, KNOTS), values, bias, identity, (low, high), recipe="paper"
+        )
 
 
 def _turned(batch: Tensor, turns: int, flip: int) -> Tensor:
@@ -63,7 +66,7 @@ def fit_paper(
     device = denoiser.device
     images = torch.from_numpy((np.asarray(planes, np.float64) - low) / (high - low)).float()
     present = images.isfinite()
-    images = pixels.filled(images.masked_fill(~present, 0), ~present).to(device)
+    images = awkward.filled(images.masked_fill(~present, 0), ~present).to(device)
     present = present.to(device)
 
     count, height, width = images.shape

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from napari_noise2vst.denoisers.correlation import Correlation
+from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.noise.records import Floats, Guards, NoiseProfile
 
 KNOTS = 128
-Floats = NDArray[np.float64]
 
 
 def _spline(points: ArrayLike, knots: Floats, values: Floats) -> Floats:
@@ -16,26 +16,6 @@ def _spline(points: ArrayLike, knots: Floats, values: Floats) -> Floats:
     segment = np.searchsorted(knots[1:-1], points)
     slopes = np.diff(values) / np.diff(knots)
     return np.asarray(values[segment] + slopes[segment] * (points - knots[segment]))
-
-
-@dataclass(frozen=True)
-class Guards:
-    """The values that mark pixels which no detector's noise describes."""
-
-    padding: float | None  # Long runs of this are a border that holds no data.
-    plateau: float  # Flat patches at least this bright are saturated.
-
-
-@dataclass(frozen=True)
-class NoiseProfile:
-    """The noise's deviation at several intensities."""
-
-    levels: Floats
-    deviations: Floats
-
-    @property
-    def relative(self) -> Floats:
-        return self.deviations / (float(np.median(self.deviations)) or 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +37,14 @@ class Transform:
     correlation
         How the noise is shared between neighbouring pixels.
     guards
-        None where all pixels are treated alike: the paper's recipe, and noiseless channels.
+        The values that mark borders and saturation.
     profile
         The fitted image's finest noise, by which other images like it are recognised.
     noiseless
         No noise was found, so the channel is returned as it is.
+    recipe
+        How it was learned. The paper's treats all finite pixels alike, and knows nothing of
+        correlation or of intensities beyond `span`.
     """
 
     knots: Floats
@@ -70,9 +53,10 @@ class Transform:
     start: Floats
     span: tuple[float, float]
     correlation: Correlation = field(default_factory=Correlation)
-    guards: Guards | None = None
+    guards: Guards = field(default_factory=Guards)
     profile: NoiseProfile | None = None
     noiseless: bool = False
+    recipe: str = "fast"
 
     @classmethod
     def unchanged(cls, low: float, high: float) -> "Transform":

@@ -1,0 +1,96 @@
+"""The one contract: remove noise of unit deviation from a batch of images."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.networks.table import GRID, Network
+
+_OVERSHOOT = 0.03
+_MOST_WIDENINGS = 4  # Beyond that the noise is too small a share of the signal to matter.
+
+
+def pad_to_grid(images: Tensor) -> Tensor:
+    """Mirror the bottom and right edges, however small the images are."""
+    for axis in (-2, -1):
+        while missing := -images.shape[axis] % GRID:
+            count = min(missing, images.shape[axis])
+            images = torch.cat([images, images.narrow(axis, -count, count).flip(axis)], axis)
+    return images
+
+
+@lru_cache(maxsize=64)
+def _lags(correlation: Correlation, device: torch.device) -> Tensor:
+    # Cached because a copy to the GPU waits for all the work before it.
+    with torch.inference_mode(False):
+        return torch.tensor([[*correlation.y, *correlation.x]], device=device)
+
+
+@dataclass(frozen=True)
+class Denoiser(ABC):
+    """A frozen network on its device."""
+
+    network: torch.nn.Module
+    device: torch.device
+    row: Network
+
+    def __call__(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
+        """Denoise (N, H, W) `images` whose values mostly lie between the two of `span`."""
+        height, width = images.shape[-2:]
+        return self._run(pad_to_grid(images)[:, None], correlation, span)[:, 0, :height, :width]
+
+    def covering(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
+        """The same for values that may lie far outside `span`. May wait for the device."""
+        return self(images, correlation, span)
+
+    @abstractmethod
+    def _run(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor: ...
+
+
+class BuiltinDenoiser(Denoiser):
+    """Trained in units of the noise, at any offset, and told the correlation."""
+
+    def _run(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
+        result: Tensor = self.network(images, _lags(correlation, self.device))
+        return result
+
+
+@dataclass(frozen=True)
+class PublishedDenoiser(Denoiser):
+    """Trained on independent noise up to `largest_sigma` in images from 0 to 1."""
+
+    largest_sigma: float
+
+    def _range(self, correlation: Correlation, span: Tensor) -> tuple[Tensor, Tensor]:
+        """The value that the network sees as 0, and the width that it sees as 1."""
+        width = (span[1] - span[0]).clamp(min=correlation.coarse_deviation / self.largest_sigma)
+        return (span[0] + span[1] - width) / 2, width
+
+    def _run(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
+        low, width = self._range(correlation, span)
+        scaled, sigma = (images - low) / width, correlation.coarse_deviation / width
+        # Far outside the range that they were trained on, these networks return nonsense.
+        inside = scaled.clamp(-_OVERSHOOT - 4 * sigma.detach(), 1 + _OVERSHOOT + 4 * sigma.detach())
+        result: Tensor = self.network(inside, sigma) + (scaled - inside)
+        return result * width + low
+
+    def covering(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
+        # Each pixel takes the narrowest range that holds its surroundings, whatever its tile holds.
+        local = F.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
+        highest, lowest = F.max_pool2d(local, 11, 1, 5), -F.max_pool2d(-local, 11, 1, 5)
+        result, waiting = images, torch.ones_like(images, dtype=torch.bool)
+        for _ in range(_MOST_WIDENINGS):
+            low, width = self._range(correlation, span)
+            held = (lowest >= low - _OVERSHOOT * width) & (
+                highest <= low + (1 + _OVERSHOOT) * width
+            )
+            if (waiting & held).any():
+                result = torch.where(waiting & held, self(images, correlation, span), result)
+            waiting &= ~held
+            span = torch.stack([low - 0.5 * width, low + 3.5 * width])
+        return result

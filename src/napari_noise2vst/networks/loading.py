@@ -1,0 +1,38 @@
+"""Denoisers by name, each loaded once a process."""
+
+import threading
+from collections.abc import Generator
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+
+from napari_noise2vst.networks import interruption, weights
+from napari_noise2vst.networks.contract import BuiltinDenoiser, Denoiser, PublishedDenoiser
+from napari_noise2vst.networks.devices import choose_device
+from napari_noise2vst.networks.table import NETWORKS, Network
+from napari_noise2vst.support.progress import Progress
+
+_loading = threading.Lock()
+
+
+@lru_cache(maxsize=6)
+def _load(row: Network, path: Path, modified: int, device: torch.device) -> Denoiser:
+    with torch.inference_mode(False):
+        network = weights.build(row, path).requires_grad_(False).eval()
+        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if row.largest_sigma is None:
+        return BuiltinDenoiser(network, device, row)
+    for layer in network.modules():
+        layer.register_forward_pre_hook(interruption.check)
+    return PublishedDenoiser(network, device, row, row.largest_sigma)
+
+
+def load_denoiser(
+    name: str, device: str, folder: Path | None = None
+) -> Generator[Progress, None, Denoiser]:
+    """The named denoiser on the named device, downloading its weights if need be."""
+    chosen = choose_device(device)
+    path = yield from weights.locate(NETWORKS[name], folder)
+    with _loading:
+        return _load(NETWORKS[name], path, path.stat().st_mtime_ns, chosen)

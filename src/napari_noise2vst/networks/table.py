@@ -1,0 +1,39 @@
+"""Everything that is known of each network without loading it, or torch."""
+
+from dataclasses import dataclass
+
+GRID = 8  # Sides are padded to a multiple of this, and tiles start on one.
+# The CPU slows down once a layer's output passes 32 MB, which the allocator maps afresh each time.
+CPU_TILE = 832
+
+
+@dataclass(frozen=True)
+class Network:
+    architecture: str  # A module beside this one, and the class in it.
+    file: str
+    reach: int  # No block of the grid depends on input farther outside it than this.
+    gpu_tile: int = 2048
+    url: str | None = None  # Only published networks are downloaded.
+    largest_sigma: float | None = None  # Theirs in training, on images from 0 to 1.
+    is_slow: bool = False  # Too slow to fit through, unless that is asked for.
+
+
+NETWORKS = {
+    "builtin": Network("builtin.BuiltinNetwork", "builtin.safetensors", reach=48),
+    "ffdnet": Network(
+        "ffdnet.FFDNet",
+        "ffdnet_gray.pth",
+        reach=32,
+        url="https://github.com/cszn/KAIR/releases/download/v1.0/ffdnet_gray.pth",
+        largest_sigma=75 / 255,
+    ),
+    "drunet": Network(
+        "drunet.DRUNet",
+        "drunet_gray.pth",
+        reach=192,
+        gpu_tile=CPU_TILE,
+        url="https://huggingface.co/deepinv/drunet/resolve/main/drunet_gray.pth",
+        largest_sigma=50 / 255,
+        is_slow=True,
+    ),
+}

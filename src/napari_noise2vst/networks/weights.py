@@ -1,0 +1,79 @@
+"""Finding a network's weights, downloading them once, and filling the network with them."""
+
+import http.client
+import os
+import urllib.request
+from collections.abc import Generator
+from importlib import import_module
+from pathlib import Path
+
+import torch
+from platformdirs import user_cache_path
+from safetensors.torch import load_file
+
+from napari_noise2vst.errors import WeightsError
+from napari_noise2vst.networks.table import Network
+from napari_noise2vst.support.atomic import replacing
+from napari_noise2vst.support.progress import Progress
+
+_TIMEOUT_SECONDS = 15
+
+
+def cache_folder() -> Path:
+    return user_cache_path("napari-noise2vst", appauthor=False)
+
+
+def build(row: Network, path: Path) -> torch.nn.Module:
+    """The network, filled from `path` without running any code that the file holds."""
+    module, name = row.architecture.split(".")
+    # Building a network draws random weights; the caller's random stream must not notice.
+    with torch.random.fork_rng([]):
+        network: torch.nn.Module = getattr(import_module(f"{__package__}.{module}"), name)()
+    try:
+        network.load_state_dict(
+            torch.load(path, map_location="cpu", weights_only=True) if row.url else load_file(path)
+        )
+    except Exception as error:  # torch raises a different type for each way a file is broken.
+        raise WeightsError(
+            f"{path} does not hold the tensors of {name}: it is damaged, incomplete or another "
+            "file. Delete it and download it again."
+        ) from error
+    return network
+
+
+def _download(row: Network, url: str, path: Path) -> Generator[Progress, None, None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        replacing(path) as (draft,),
+        urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
+    ):
+        size = int(response.headers.get("Content-Length", 0))
+        with draft.open("wb") as file:
+            while chunk := response.read1(1 << 18):
+                file.write(chunk)
+                yield Progress(f"Downloading {path.name}", file.tell(), max(size, file.tell()))
+        try:
+            # No checksum is published; a cut-off file or a login page fails to load.
+            build(row, draft)
+        except WeightsError:
+            raise OSError("what arrived was incomplete or not the network") from None
+
+
+def locate(row: Network, folder: Path | None) -> Generator[Progress, None, Path]:
+    """The network's file; a published one's is in `folder`, `NOISE2VST_WEIGHTS` or the cache."""
+    if row.url is None:
+        return Path(__file__).with_name(row.file)
+    places = [folder, os.environ.get("NOISE2VST_WEIGHTS"), cache_folder()]
+    paths = [Path(place).expanduser() / row.file for place in places if place]
+    for path in paths:
+        if path.is_file():
+            return path
+    try:
+        yield from _download(row, row.url, paths[-1])
+    except (OSError, http.client.HTTPException) as error:
+        raise WeightsError(
+            f"{row.file} could not be downloaded ({error}). Get it from {row.url} and put it "
+            f"in {paths[0].parent}, or in a folder named by NOISE2VST_WEIGHTS. "
+            "The builtin denoiser needs no download."
+        ) from error
+    return paths[-1]

@@ -1,0 +1,1 @@
+"""What the noise is like: its variance, its spectrum, and the pixels that it does not describe."""

@@ -1,0 +1,134 @@
+"""Finding the pixels that are not noisy measurements, and hiding them from the network."""
+
+from functools import reduce
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from napari_noise2vst.networks.contract import pad_to_grid
+from napari_noise2vst.networks.table import GRID
+
+REACH = 32  # No answer here, nor a chain of them, looks farther than this.
+_RUN = 16
+_FILL_RADII = (1, 3, 12)
+_STEEP, _TOO_STEEP = 30.0, 90.0  # In noise deviations across 3 pixels.
+_SPIKE_HEIGHT = 12.0  # In noise deviations above the neighbours.
+
+
+def _spread(mask: Tensor, axis: int, length: int, *, erode: bool) -> Tensor:
+    """AND over each window of `length` along `axis`, or the OR that undoes it."""
+    covered = 1
+    while covered < length:
+        step = min(covered, length - covered)
+        kept = mask.shape[axis] - step
+        if erode:
+            mask = mask.narrow(axis, 0, kept) & mask.narrow(axis, step, kept)
+        else:
+            gap = torch.zeros_like(mask.narrow(axis, 0, 1)).repeat_interleave(step, axis)
+            mask = torch.cat([mask, gap], axis) | torch.cat([gap, mask], axis)
+        covered += step
+    return mask
+
+
+def long_runs(mask: Tensor) -> Tensor:
+    """The parts of (N, H, W) `mask` that lie in a long unbroken row or column of it."""
+    runs = torch.zeros_like(mask)
+    for axis in (1, 2):
+        if mask.shape[axis] >= _RUN:
+            runs |= _spread(_spread(mask, axis, _RUN, erode=True), axis, _RUN, erode=False)
+    return runs
+
+
+def plateaus(images: Tensor, level: float) -> Tensor:
+    """Pixels in a 3 x 3 patch of one value of at least `level`."""
+    if min(images.shape[1:]) < 3:
+        return torch.zeros_like(images, dtype=torch.bool)
+    middle = images[:, :, 1:-1]
+    rows = (middle >= level) & (middle == images[:, :, :-2]) & (middle == images[:, :, 2:])
+    centre = middle[:, 1:-1]
+    flat = _spread(rows, 1, 3, erode=True) & (centre == middle[:, :-2]) & (centre == middle[:, 2:])
+    return _spread(_spread(flat, 1, 3, erode=False), 2, 3, erode=False)
+
+
+def surroundings(images: Tensor) -> Tensor:
+    """The highest that each pixel can be if it is part of something that the optics blurred.
+
+    A dot or a thin streak through the pixel does not raise it; the flanks of a real spot do.
+    """
+    if min(images.shape[1:]) < 3:
+        return images
+    height, width = images.shape[1:]
+    padded = F.pad(images, (2, 2, 2, 2), mode="reflect")
+
+    def at(y: int, x: int) -> Tensor:
+        return padded[:, 2 + y : 2 + y + height, 2 + x : 2 + x + width]
+
+    sides = (at(y, x).maximum(at(-y, -x)) for y, x in ((1, 1), (1, 0), (1, -1), (0, 1)))
+    beside = reduce(torch.minimum, sides)
+    foot = reduce(torch.minimum, (at(y, x) for y in (-2, 2) for x in (-2, 2)))
+    return beside.add((beside - foot).clamp_(min=0), alpha=1.5)
+
+
+def spikes(stabilised: Tensor, darkest: Tensor, missing: Tensor) -> Tensor:
+    """Hot pixels and cosmic rays, and dead pixels far below the image's `darkest` level."""
+
+    def stand_out(images: Tensor) -> Tensor:
+        # A missing neighbour might have had any value, so no pixel stands above it.
+        return images > surroundings(images.masked_fill(missing, 1e15)) + _SPIKE_HEIGHT
+
+    found = stand_out(stabilised)
+    if (sunken := stabilised < darkest - _SPIKE_HEIGHT).any():
+        found |= sunken & stand_out(-stabilised)
+    return found
+
+
+def steepness(stabilised: Tensor) -> Tensor | None:
+    """From 0 to 1, how far a pixel's neighbours span more than a network can follow exactly."""
+    if not (stabilised.max() - stabilised.min() > _STEEP).any():
+        return None
+    spread = F.max_pool2d(stabilised, 3, 1, 1) + F.max_pool2d(-stabilised, 3, 1, 1)
+    return ((spread - _STEEP) / (_TOO_STEEP - _STEEP)).clamp_(0, 1)
+
+
+def _box_mean(images: Tensor, radius: int) -> Tensor:
+    side = 2 * radius + 1
+    padded = F.pad(images, (radius,) * 4)
+    return F.avg_pool2d(F.avg_pool2d(padded, (side, 1), 1), (1, side), 1)
+
+
+def filled(images: Tensor, missing: Tensor) -> Tensor:
+    """`missing` pixels replaced by the mean of the nearest others; far ones stay."""
+    if not missing.any():
+        return images
+    present = (~missing).float()
+    known = images.masked_fill(missing, 0)
+    for radius in _FILL_RADII:
+        share = _box_mean(present, radius)
+        reached = missing & (share > 0)
+        images = torch.where(reached, _box_mean(known, radius) / share, images)
+        missing = missing & ~reached
+        if not missing.any():
+            break
+    return images
+
+
+def local_range(raw: Tensor, missing: Tensor) -> tuple[Tensor, Tensor]:
+    """The darkest and the brightest value within 8 to 15 pixels of each pixel.
+
+    Keeping a result between them leaves blank areas exactly as they are, and allows no negative
+    photon counts and nothing above saturation.
+    """
+
+    def highest(images: Tensor) -> Tensor:
+        images = images.masked_fill(missing, -torch.inf)
+        cells = (
+            pad_to_grid(images).unflatten(1, (-1, GRID)).amax(2).unflatten(2, (-1, GRID)).amax(3)
+        )
+        return F.max_pool2d(cells, 3, 1, 1)
+
+    def enlarged(cells: Tensor) -> Tensor:
+        repeated = cells.repeat_interleave(GRID, 2).repeat_interleave(GRID, 1)
+        return repeated[:, : raw.shape[1], : raw.shape[2]]
+
+    return enlarged(-highest(-raw)), enlarged(highest(raw))

@@ -1,0 +1,113 @@
+"""The patches that a transform is learned from, with the misleading pixels marked."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional as F
+
+from napari_noise2vst.noise import awkward
+from napari_noise2vst.noise.records import Floats, Guards
+
+_FEWEST_MEASURED = 64
+_COMMON_VALUE = 0.1  # A value that fills this share of the picture is a count, such as no photon.
+# Along a straight border 3 of a pixel's 9 are its value; around stray photons, most are.
+_SURROUNDED = 0.42
+_SPIKE_OVER_RISES = 10  # Times the 90th centile of how far pixels stand above their neighbours.
+_OUTLYING_SHARE = 2000  # One pixel in so many lies beyond each end of the ordinary range.
+_RANGE_OVER_BULK = 3  # A few very bright beads must not squeeze everything else into a corner.
+
+
+@dataclass(frozen=True)
+class Sample:
+    """(N, H, W) patches on the CPU, in coordinates where ordinary intensities are 0 to 1."""
+
+    patches: Tensor  # Finite everywhere: missing pixels and spikes are filled in.
+    present: Tensor  # Where a patch holds a measurement.
+    saturated: Tensor
+    origin: float
+    unit: float
+    brightest: float  # But for a few pixels, in the image's units.
+    step: float  # The spacing of the values, or about 0 if they are continuous.
+    guards: Guards
+
+    def to_image_units(self, working: Floats) -> Floats:
+        return working * self.unit + self.origin
+
+
+def is_background(is_value: Tensor, runs: Tensor) -> bool:
+    """Whether a value is a true measurement, such as zero photons, rather than a border."""
+    if (is_value & ~runs).sum() > _COMMON_VALUE * (~runs).sum():
+        return True
+    if not runs.any():
+        return False
+    beside_run = (F.max_pool2d(runs.float(), 3, 1, 1) > 0) & ~is_value
+    company = F.avg_pool2d(is_value.float(), 3, 1, 1, count_include_pad=False)
+    return bool(company[beside_run].mean() > _SURROUNDED)
+
+
+def _padding_value(raw: Tensor, finite: Tensor) -> float | None:
+    darkest = raw.masked_fill(~finite, torch.inf).min().item()
+    for value in (darkest, 0.0):
+        is_value = raw == value
+        runs = awkward.long_runs(is_value)
+        # Zero counts even if these patches missed the border: other planes may have one.
+        if (value == 0 or runs.any()) and not is_background(is_value, runs):
+            return value
+    return None
+
+
+def _spikes(patches: Tensor, present: Tensor) -> Tensor:
+    """Pixels that stand farther from their neighbours than the whole picture ranges."""
+    around = awkward.surroundings(patches)
+    height = patches - around
+    rises = height[present & (height > 0)].numpy()[::3]
+    if not len(rises):
+        return torch.zeros_like(present)
+    dark, bright = np.quantile(around[present].numpy()[::3], [0.03, 0.999])
+    return height > float(max(bright - dark, _SPIKE_OVER_RISES * np.quantile(rises, 0.9)))
+
+
+def prepare(patches: NDArray[Any]) -> Sample | None:
+    """The sample made of raw `patches`, or None if they hold nothing that varies."""
+    exact = np.asarray(patches, np.float64)
+    raw = torch.from_numpy(exact.astype(np.float32))
+    present = raw.isfinite()
+    padding = _padding_value(raw, present)
+    if padding is not None:
+        present &= ~awkward.long_runs(raw == padding)
+    if present.sum() < _FEWEST_MEASURED or min(raw.shape[1:]) < 2:
+        return None
+
+    def scaled(ordinary: Tensor) -> tuple[Tensor, Floats, float, float, float]:
+        ranked = np.sort(exact[ordinary.numpy()])
+        margin = len(ranked) // _OUTLYING_SHARE
+        low, top = ranked[margin], ranked[-1 - margin]
+        if low == top:
+            low, top = ranked[0], ranked[-1]
+        bulk = ranked[-1 - len(ranked) // 100] - low
+        high = min(top, low + _RANGE_OVER_BULK * bulk) if bulk else top
+        working = np.where(ordinary.numpy(), (exact - low) / ((high - low) or 1), 0)
+        return torch.from_numpy(working.clip(-1e6, 1e6)).float(), ranked, low, high - low, top
+
+    working, ranked, origin, unit, top = scaled(present)
+    if (spikes := _spikes(working, present) | _spikes(-working, present)).any():
+        present &= ~spikes
+        working, ranked, origin, unit, top = scaled(present)
+    if unit == 0:
+        return None
+    gaps = np.diff(ranked)
+    plateau = float(np.float32(top))
+    return Sample(
+        patches=awkward.filled(working, ~present),
+        present=present,
+        saturated=awkward.plateaus(raw, plateau),
+        origin=float(origin),
+        unit=float(unit),
+        brightest=float(top),
+        step=float(gaps[gaps > 0].min() / unit),
+        guards=Guards(padding, plateau),
+    )

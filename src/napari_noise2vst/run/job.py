@@ -1,0 +1,103 @@
+"""Fitting and denoising one stack: the path that the functions, the command and the dock share."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from napari_noise2vst.image.pieces import Produced
+from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.networks.loading import load_denoiser
+from napari_noise2vst.run import checking, learning
+from napari_noise2vst.run.sweep import Sweep
+from napari_noise2vst.run.windows import Window
+from napari_noise2vst.settings import Settings
+from napari_noise2vst.support.progress import Progress
+from napari_noise2vst.vst.fit import VST
+from napari_noise2vst.vst.transform import Transform
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+class Job:
+    """Call `prepare`, then either `fit` and `produce`, or `produce_on_demand`."""
+
+    def __init__(
+        self,
+        stack: Stack,
+        settings: Settings,
+        channels: Sequence[int] | None = None,
+        client: "Client | None" = None,
+        memory: learning.FitMemory | None = None,
+    ) -> None:
+        self.stack, self.settings, self._memory = stack, settings, memory
+        self.channels = learning.chosen_channels(stack, channels)
+        self.transforms: dict[int, Transform] = {}
+        self._given: VST | None = None
+        self._sweep = Sweep(stack, self.transforms, settings, client)
+        self.planner = self._sweep.planner
+
+    @property
+    def vst(self) -> VST:
+        """The transforms fitted so far."""
+        vst = learning.as_vst(self.stack, self.transforms, self.settings)
+        return vst if self._given is None else replace(self._given, transforms=vst.transforms)
+
+    def prepare(self, vst: VST | None = None) -> Generator[Progress, None, None]:
+        """Meet missing weights and an unsuitable `vst` before any long work."""
+        if vst is not None:
+            yield from checking.check_fit(vst, self.stack, self.channels)
+            self._given = vst
+            self.transforms.update({channel: vst.fitted[channel] for channel in self.channels})
+        if self._sweep.client is None:
+            settings = self.settings
+            yield from load_denoiser(settings.denoiser, settings.device, settings.weights)
+
+    def _fit(self, channel: int) -> Generator[Progress, None, None]:
+        if channel in self.channels and channel not in self.transforms:
+            fitted = yield from learning.fit_channel(
+                self.stack, channel, self.settings, self._memory
+            )
+            self.transforms[channel] = fitted
+
+    def fit(self) -> Generator[Progress, None, None]:
+        for channel in self.channels:
+            yield from self._fit(channel)
+
+    def produce(self) -> Iterator[Produced]:
+        """Every piece, once all channels are fitted."""
+        channels = range(self.stack.channel_count)
+        return self._sweep.run(window for n in channels for window in self._sweep.windows(n))
+
+    def produce_on_demand(self, wanted: Callable[[], Sequence[Plane]]) -> Iterator[Progress]:
+        """Every piece, those of the planes `wanted` at that moment first, fitting as needed."""
+        finished: set[tuple[Plane, int, int]] = set()
+
+        def unfinished(window: Window) -> set[tuple[Plane, int, int]]:
+            rows, columns = window.wanted
+            return {(plane, rows.start, columns.start) for plane in window.planes} - finished
+
+        def produce(window: Window) -> Iterator[Produced]:
+            if new := {plane for plane, _, _ in unfinished(window)}:
+                finished.update(unfinished(window))
+                yield from (one for one in self._sweep.run([window]) if one.piece.plane in new)
+
+        served: set[Plane] = set()
+
+        def serve_the_view() -> Iterator[Progress]:
+            while (plane := next((one for one in wanted() if one not in served), None)) is not None:
+                channel = self.stack.channel_of(plane)
+                if channel in self.channels and channel not in self.transforms:
+                    yield from self._fit(channel)
+                    continue  # The view may have moved meanwhile.
+                served.add(plane)
+                cores = {a: range(at, at + 1) for a, at in self.stack.position(plane).items()}
+                for window in self._sweep.windows(channel, cores):
+                    yield from produce(window)
+
+        for channel in range(self.stack.channel_count):
+            yield from serve_the_view()
+            yield from self._fit(channel)
+            for window in self._sweep.windows(channel):
+                yield from serve_the_view()
+                yield from produce(window)

@@ -1,0 +1,91 @@
+"""Learning the transforms of a stack's channels."""
+
+import hashlib
+from collections.abc import Generator, Hashable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_noise2vst.errors import InputError
+from napari_noise2vst.image.patches import check_enough, draw_patches, draw_planes
+from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.networks.loading import load_denoiser
+from napari_noise2vst.noise import blocks
+from napari_noise2vst.noise.sample import prepare
+from napari_noise2vst.noise.variance import finest_profile
+from napari_noise2vst.run.events import Learning
+from napari_noise2vst.settings import Settings
+from napari_noise2vst.support.progress import Progress, relay
+from napari_noise2vst.vst.fast import fit_fast
+from napari_noise2vst.vst.fit import VST
+from napari_noise2vst.vst.paper import fit_paper
+from napari_noise2vst.vst.transform import Transform
+
+# Fits by the very pixels that they were learned from, so that no name can confuse two images.
+FitMemory = dict[Hashable, Transform]
+
+
+def chosen_channels(stack: Stack, channels: Sequence[int] | None) -> list[int]:
+    """The channels to denoise: all but alpha, unless some are named."""
+    if channels is None:
+        return stack.signal_channels
+    if not len(channels) or not set(channels) <= set(stack.signal_channels):
+        raise InputError(
+            f"channels={list(channels)} cannot be denoised. With axes {stack.axes} and shape "
+            f"{tuple(stack.data.shape)}, choose from {stack.signal_channels}."
+        )
+    return sorted(set(map(int, channels)))
+
+
+def fit_channel(
+    stack: Stack, channel: int, settings: Settings, memory: FitMemory | None = None
+) -> Generator[Progress, None, Transform]:
+    patches = yield from draw_patches(stack, channel)
+    check_enough(stack, patches)
+    learned_from, extent = patches, (0.0, 0.0)
+    if settings.recipe == "paper":
+        learned_from, extent = yield from draw_planes(stack, channel)
+    digest = hashlib.sha256(np.ascontiguousarray(learned_from).data).digest()
+    key = (
+        digest,
+        learned_from.dtype,
+        extent,
+        settings.recipe,
+        settings.seed,
+        settings.fitting_denoiser,
+    )
+    memory = {} if memory is None else memory
+    if key in memory:
+        return memory[key]
+
+    denoiser = yield from load_denoiser(
+        settings.fitting_denoiser, settings.device, settings.weights
+    )
+    if settings.recipe == "paper":
+        steps = fit_paper(learned_from, extent, denoiser, settings.seed)
+    else:
+        steps = fit_fast(patches, denoiser, settings.seed)
+    activity = f"Learning the noise of {stack.channel_name(channel)}"
+    transform = yield from relay(
+        steps, lambda step: Learning(activity, len(step.losses), step.total, channel, step)
+    )
+    if transform.profile is None and (sample := prepare(patches)) is not None:
+        transform = replace(transform, profile=finest_profile(sample, blocks.split(sample)))
+    memory[key] = transform
+    return transform
+
+
+def as_vst(stack: Stack, transforms: Mapping[int, Transform], settings: Settings) -> VST:
+    channels = range(stack.channel_count)
+    names = tuple(map(stack.channel_name, channels)) if stack.metadata.channel_names else ()
+    fitted = tuple(map(transforms.get, channels))
+    return VST(fitted, names, settings.recipe, settings.fitting_denoiser, settings.seed)
+
+
+def fit_stack(
+    stack: Stack, settings: Settings, channels: Sequence[int] | None = None
+) -> Generator[Progress, None, VST]:
+    transforms = {}
+    for channel in chosen_channels(stack, channels):
+        transforms[channel] = yield from fit_channel(stack, channel, settings)
+    return as_vst(stack, transforms, settings)

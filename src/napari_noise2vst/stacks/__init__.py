@@ -1,1 +1,0 @@
-"""Whole images: their axes, their planes, and their files."""

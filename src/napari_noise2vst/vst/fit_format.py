@@ -1,0 +1,109 @@
+"""The content of a saved fit. Every key is written out here, since the format must last."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.noise.records import Floats, Guards, NoiseProfile
+from napari_noise2vst.vst.transform import KNOTS, Transform
+
+FORMAT, VERSION = "napari-noise2vst fit", 1
+Entry = dict[str, Any]
+# By the version that it reads, what turns a fit into one of the next version.
+_MIGRATIONS: dict[int, Callable[[Entry], Entry]] = {}
+_LARGEST = 1e15  # Squared, it still fits float32.
+
+
+def migrated(content: Any) -> Entry:
+    """`content` in today's version."""
+    if not isinstance(content, dict) or content.get("format") != FORMAT:
+        raise ValueError(f"its 'format' is not '{FORMAT}'")
+    while content["version"] in _MIGRATIONS:
+        content = _MIGRATIONS[content["version"]](content)
+    if content["version"] != VERSION:
+        raise ValueError(
+            f"it has format version {content['version']!r} and this release reads up to "
+            f"{VERSION}, so it is damaged or napari-noise2vst needs an upgrade"
+        )
+    return dict(content)
+
+
+def encode(transform: Transform) -> Entry:
+    guards, profile = transform.guards, transform.profile
+    return {
+        "knots": transform.knots.tolist(),
+        "values": transform.values.tolist(),
+        "bias": transform.bias.tolist(),
+        "start": transform.start.tolist(),
+        "span": list(map(float, transform.span)),
+        "correlation": {"y": list(transform.correlation.y), "x": list(transform.correlation.x)},
+        "guards": None
+        if guards == Guards()
+        else {"padding": guards.padding, "plateau": guards.plateau},
+        "profile": profile
+        and {"levels": profile.levels.tolist(), "deviations": profile.deviations.tolist()},
+        "noiseless": transform.noiseless,
+    }
+
+
+def _numbers(name: str, entry: Any, count: int | None = None, *, rising: bool = False) -> Floats:
+    numbers = np.array(entry, np.float64)
+    if numbers.ndim != 1 or not len(numbers) or len(numbers) != (count or len(numbers)):
+        raise ValueError(f"'{name}' holds {numbers.size} numbers, not {count or 'some'}")
+    if not np.isfinite(numbers).all() or (rising and (np.diff(numbers) <= 0).any()):
+        raise ValueError(f"'{name}' is not {'rising and ' * rising}finite")
+    return numbers
+
+
+def _pair(name: str, entry: Any, *, rising: bool = False) -> tuple[float, float]:
+    first, second = _numbers(name, entry, 2, rising=rising).tolist()
+    return first, second
+
+
+def _check_arithmetic(transform: Transform) -> None:
+    """Refuse numbers that single precision would turn into infinity or NaN."""
+    low, high = transform.span
+    with np.errstate(all="ignore"):
+        knots, targets = (
+            (part - low) / (high - low)
+            for part in (transform.knots, transform.knots + transform.bias)
+        )
+        knots, targets, values = np.array([knots, targets, transform.values], np.float32)
+        slopes = np.diff(values) / np.diff(knots), np.diff(targets) / np.diff(values)
+        is_small = np.abs(np.r_[knots, targets, values, *slopes]) < _LARGEST
+        is_usable = (
+            is_small.all()
+            and np.isfinite(np.array([low, high, 1 / (high - low)], np.float32)).all()
+        )
+    if not is_usable:
+        raise ValueError("its 'knots', 'values', 'bias' and 'span' are out of all proportion")
+
+
+def decode(entry: Entry, recipe: str) -> Transform:
+    guards, profile = entry["guards"], entry["profile"]
+    if guards is not None:
+        padding = guards["padding"]
+        guards = Guards(None if padding is None else float(padding), float(guards["plateau"]))
+    if profile is not None:
+        levels = _numbers("levels", profile["levels"])
+        profile = NoiseProfile(levels, _numbers("deviations", profile["deviations"], len(levels)))
+    lags = [_pair("correlation", entry["correlation"][axis]) for axis in "yx"]
+    if np.abs(lags).max() > 1:
+        raise ValueError("'correlation' is not between -1 and 1")
+    transform = Transform(
+        knots=_numbers("knots", entry["knots"], KNOTS, rising=True),
+        values=_numbers("values", entry["values"], KNOTS, rising=True),
+        bias=_numbers("bias", entry["bias"], KNOTS),
+        start=_numbers("start", entry["start"], KNOTS),
+        span=_pair("span", entry["span"], rising=True),
+        correlation=Correlation(*lags),
+        guards=guards or Guards(),
+        profile=profile,
+        noiseless=bool(entry["noiseless"]),
+        recipe=recipe,
+    )
+    if not transform.noiseless:
+        _check_arithmetic(transform)
+    return transform

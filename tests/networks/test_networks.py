@@ -1,0 +1,99 @@
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import scoring
+from napari_noise2vst import InputError
+from napari_noise2vst.networks import weights
+from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.networks.devices import choose_device
+from napari_noise2vst.networks.drunet import DRUNet
+from napari_noise2vst.networks.loading import load_denoiser
+from napari_noise2vst.networks.table import NETWORKS
+from napari_noise2vst.settings import DENOISERS
+from napari_noise2vst.support.progress import finish
+
+SPAN = torch.tensor([-10.0, 10.0])
+
+
+@pytest.fixture(params=DENOISERS)
+def denoiser(request, random_weights):
+    return finish(load_denoiser(request.param, "cpu", random_weights))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 3, 17), (1, 33, 24)])
+def test_any_size_keeps_its_shape(denoiser, shape):
+    result = denoiser(torch.randn(shape), Correlation(), SPAN)
+    assert result.shape == shape
+    assert result.isfinite().all()
+
+
+def test_gradients_reach_the_image_but_not_the_weights(denoiser):
+    image = torch.randn(1, 16, 16, requires_grad=True)
+    denoiser(image, Correlation(), SPAN).square().sum().backward()
+    assert image.grad.abs().sum() > 0
+    assert all(weight.grad is None for weight in denoiser.network.parameters())
+
+
+def test_nothing_beyond_the_stated_reach_matters(denoiser):
+    reach = denoiser.row.reach
+    image = torch.randn(1, 8, 2 * reach + 40, requires_grad=True)
+    denoiser(image, Correlation(), SPAN)[..., reach + 16 : reach + 24].sum().backward()
+    assert not image.grad[..., :16].any()
+    assert not image.grad[..., -16:].any()
+
+
+def test_builtin_is_small_and_ignores_offsets():
+    assert finish(weights.locate(NETWORKS["builtin"], None)).stat().st_size < 3e6
+    denoiser, image = finish(load_denoiser("builtin", "cpu")), torch.randn(1, 64, 64)
+    plain, raised = (denoiser(image + offset, Correlation(), SPAN) - offset for offset in (0, 100))
+    assert torch.allclose(plain, raised, atol=1e-3)
+    assert plain.std() < 0.15
+
+
+def test_ffdnet_scores_its_published_figure_on_set12(data, published_ffdnet):
+    denoiser, random, scores = finish(load_denoiser("ffdnet", "cpu")), np.random.default_rng(0), []
+    for path in sorted((data / "set12").glob("*.png")):
+        truth = scoring.read_png(path)
+        noisy = torch.tensor(truth / 25 + random.normal(size=truth.shape), dtype=torch.float32)
+        result = 25 * denoiser(noisy[None], Correlation(), torch.tensor([0, 255 / 25]))[0].numpy()
+        scores.append(scoring.psnr(result.clip(0, 255), truth, 255))
+    assert np.mean(scores) == pytest.approx(30.43, abs=0.04)
+
+
+def test_drunet_is_wired_as_the_authors_network_is():
+    network = DRUNet().requires_grad_(False)
+    for i, tensor in enumerate(network.state_dict().values()):
+        j = np.arange(tensor.numel(), dtype=np.int64)
+        values = ((31 * j * j + 17 * j + 101 * i) % 1009) / 1008 - 0.5
+        tensor.copy_(torch.from_numpy(values * 2 / math.sqrt(len(j) / len(tensor))).view_as(tensor))
+    j = torch.arange(256)
+    result = network((((7 * j * j + 3 * j) % 101) / 100).view(1, 1, 16, 16), torch.tensor(0.1))[
+        0, 0
+    ]
+    found = [result[0, 0], result[7, 8], result[15, 15]]
+    assert found == pytest.approx([-0.029336, -0.102811, -0.125965], abs=2e-5)
+
+
+def test_drunet_has_the_published_tensors(data):
+    published = json.loads((data.parent / "models" / "drunet_gray.shapes.json").read_text())
+    ours = [(name, list(tensor.shape)) for name, tensor in DRUNet().state_dict().items()]
+    assert ours == list(published.items())
+
+
+@pytest.mark.parametrize(
+    ("cuda", "mps", "expected"), [(1, 1, "cuda"), (0, 1, "mps"), (0, 0, "cpu")]
+)
+def test_auto_prefers_a_gpu(monkeypatch, cuda, mps, expected):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert choose_device("auto").type == expected
+
+
+def test_an_absent_device_is_named():
+    with pytest.raises(InputError, match=r"'cuda:99'.*'cpu'"):
+        choose_device("cuda:99")

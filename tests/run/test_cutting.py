@@ -1,0 +1,111 @@
+"""However the work is cut up, each pixel's result is the same."""
+
+import dask.array as da
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import napari_noise2vst as n2v
+from napari_noise2vst.image.pieces import Produced
+from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.networks import table
+from napari_noise2vst.run.job import Job
+from napari_noise2vst.run.pipeline import Pipeline
+from napari_noise2vst.settings import Settings
+from napari_noise2vst.support.progress import finish
+from scenes import Counting, noisy_cells, noisy_stack, rms
+
+NOISY, TRUTH = noisy_cells(384)
+TOLERANCE = 1e-3 * rms(NOISY - TRUTH)
+AWKWARD = NOISY.astype(np.float32)
+AWKWARD[100:160, 70:130], AWKWARD[:, 190:193], AWKWARD[64, 128] = np.nan, 0, 60000
+sides = st.integers(1, 384)
+
+
+def assert_same(one, other):
+    np.testing.assert_allclose(one, other, atol=TOLERANCE, rtol=0)
+
+
+@settings(max_examples=15)
+@given(sides, sides, st.integers(60, 200))
+def test_tiled_equals_whole(vst, height, width, tile):
+    image = AWKWARD[:height, :width]
+    whole = n2v.denoise(image, vst, axes="YX", device="cpu")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(table, "CPU_TILE", tile)
+        assert_same(n2v.denoise(image, vst, axes="YX", device="cpu"), whole)
+
+
+def test_tiled_equals_whole_with_the_published_network(vst, published_ffdnet, monkeypatch):
+    whole = n2v.denoise(AWKWARD[:201, :251], vst, denoiser="ffdnet")
+    monkeypatch.setattr(table, "CPU_TILE", 100)
+    assert_same(n2v.denoise(AWKWARD[:201, :251], vst, denoiser="ffdnet"), whole)
+
+
+@settings(max_examples=15)
+@given(
+    sides, sides, st.permutations("TYX"), st.tuples(*[st.integers(20, 200)] * 2), st.integers(1, 2)
+)
+def test_chunked_equals_unchunked(vst, height, width, order, chunk, frames):
+    image = np.stack([AWKWARD, AWKWARD.T])[:, :height, :width]
+    axes, turn = "".join(order), ["TYX".index(axis) for axis in order]
+    lazy = da.from_array(image, (frames, *chunk)).transpose(turn)
+    result = n2v.denoise(lazy, vst, axes=axes)
+    assert (result.chunks, result.dtype) == (lazy.chunks, np.float32)
+    assert_same(result.compute(), n2v.denoise(image, vst, axes="TYX").transpose(turn))
+
+
+@settings(max_examples=4)
+@given(st.permutations(range(6)))
+def test_the_order_of_six_axes_changes_nothing(order):
+    image, axes = noisy_stack(2, 1, 2, 2, size=24), "TPZCYX"
+    turned = n2v.denoise(image.transpose(order), axes="".join(axes[i] for i in order))
+    assert_same(turned, n2v.denoise(image, axes=axes).transpose(order))
+
+
+def test_a_dask_array_is_fitted_alike_and_read_only_when_asked():
+    image = noisy_stack(2, 40)
+    assert_same(n2v.denoise(da.from_array(image, (2, 7, 30, 50))).compute(), n2v.denoise(image))
+    source = Counting(image)
+    lazy = da.from_array(source, (1, 1, 64, 64), name=False, meta=image[:0, :0, :0, :0])
+    result = n2v.denoise(lazy, n2v.fit(image))
+    assert source.reads == []
+    result[0, 3].compute()
+    assert sum(source.reads) <= 3 * 64 * 64
+
+
+def test_a_lazy_result_refuses_a_wrong_fit_when_computed(vst):
+    lazy = n2v.denoise(da.from_array(noisy_cells(gain=40)[0], 128), vst)
+    with pytest.raises(n2v.FitMismatchError):
+        lazy[:10, :10].compute()
+
+
+def test_tiles_shrink_when_memory_runs_out(vst, monkeypatch):
+    image, whole, sizes = np.stack([AWKWARD] * 2), n2v.denoise(AWKWARD, vst), []
+    run = Pipeline.stabilise
+
+    def small_card(self, blocks):
+        sizes.append(blocks.size)
+        if blocks.size > 80_000:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return run(self, blocks)
+
+    monkeypatch.setattr(Pipeline, "stabilise", small_card)
+    assert_same(n2v.denoise(image, vst, axes="TYX"), [whole, whole])
+    assert sizes.count(AWKWARD.size) == 1
+
+
+def test_wanted_planes_come_first_and_every_plane_comes_once():
+    job = Job(Stack(noisy_stack(2, 6), "CZYX"), Settings())
+    finish(job.prepare())
+    wanted, order = [(1, 4)], []
+    for step in job.produce_on_demand(lambda: wanted):
+        if isinstance(step, Produced):
+            order.append(step.piece.plane)
+            if len(order) == 1:
+                assert list(job.transforms) == [1]
+                wanted[0] = (0, 5)
+    assert order[:2] == [(1, 4), (0, 5)]
+    assert sorted(order) == list(np.ndindex(2, 6))
