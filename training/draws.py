@@ -56,10 +56,30 @@ class Draws:
         power = fy**2 + fx**2 + self.log_uniform(0.02, 0.5) ** 2
         return standardised(self.filtered(self.white(), power ** -self.uniform(0.4, 1.1)))
 
+    def dots(self, y: Tensor, x: Tensor, width: Tensor, height: Tensor) -> Tensor:
+        """The sum of Gaussians, each given as (count, dots, 1) and sampled at pixels' centres."""
+        line = self.grid()[1]
+        rows, columns = (
+            torch.exp(-0.5 * ((line - at) / width).square().clamp(max=60)) for at in (y, x)
+        )
+        return (rows * height).mT @ columns
+
     def warped_grid(self, strength: float) -> tuple[Tensor, Tensor]:
         y, x = self.grid()
         amount = self.uniform(0, strength)
         return y + amount * self.smooth(8, 30), x + amount * self.smooth(8, 30)
+
+
+def between(low: float, high: float) -> float:
+    return low + (high - low) * torch.rand(()).item()
+
+
+def log_between(low: float, high: float) -> float:
+    return math.exp(between(math.log(low), math.log(high)))
+
+
+def happens(probability: float) -> bool:
+    return between(0, 1) < probability
 
 
 def standardised(images: Tensor) -> Tensor:

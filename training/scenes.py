@@ -82,11 +82,13 @@ def membranes(d: Draws) -> Tensor:
     return wall * level.mean(1) + d.log_uniform(0.02, 0.8) * level[:, 0] * (1 - wall)
 
 
-def _ellipses(d: Draws, most: int, radius: Tensor, warp: float) -> tuple[Tensor, Tensor]:
+def _ellipses(
+    d: Draws, most: int, radius: Tensor, warp: float, centres: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """Each pixel's coordinates in `most` random shapes, where 1 is the outline."""
     y, x = d.warped_grid(warp)
-    y = y[:, None] - d.uniform(0, d.size, most)[..., None]
-    x = x[:, None] - d.uniform(0, d.size, most)[..., None]
+    centres = d.size * torch.rand(d.count, most, 2) if centres is None else centres
+    y, x = y[:, None] - centres[..., :1, None], x[:, None] - centres[..., 1:, None]
     angle, stretch = d.uniform(0, 6.3, most)[..., None], d.log_uniform(1, 1.4, most)[..., None]
     radius = radius[..., None]
     along = (y * angle.cos() + x * angle.sin()) / (radius * stretch)
@@ -107,6 +109,37 @@ def nuclei(d: Draws) -> Tensor:
     nucleoli = d.uniform(-0.8, 2) * torch.sigmoid((d.smooth(1.5, 5) - d.uniform(1.3, 2.6)) * 5)
     inside = torch.sigmoid(depth / d.log_uniform(0.3, 1.5))
     return inside * level * (dome + rim) * chromatin * (1 + nucleoli)
+
+
+def tissue(d: Draws) -> Tensor:
+    """Many small nuclei side by side, from bright to very dim, some with dense chromatin."""
+    most, size = 110, d.log_uniform(5, 20)
+    radius, centres = size * d.uniform(0.65, 1.25, most), d.size * torch.rand(d.count, most, 2)
+    crowds = torch.cdist(centres, centres) < d.uniform(0.6, 1.1) * (radius + radius.mT)
+    present = ~crowds.tril(-1).any(2, keepdim=True) & _first(most, d.log_uniform(12, 2 * most))
+    along, across = _ellipses(d, most, radius, 2.5, centres)
+    depth = (1 - torch.hypot(along, across)) * radius[..., None]
+    depth, which = torch.where(present[..., None], depth, -1e3).max(1)
+
+    def of_each(values: Tensor) -> Tensor:
+        return values[..., 0].gather(1, which.flatten(1)).view_as(depth)
+
+    level = (d.uniform(0.15, 0.8) * d.normal(most)).exp()
+    # Those that the section only grazes are dimmer and softer.
+    softness = d.log_uniform(0.25, 1) * level.clamp(0.2, 1) ** -d.uniform(0, 1)
+    depth = depth + d.uniform(0, 0.8) * d.smooth(1.5, 4)
+    inside = torch.sigmoid(depth / of_each(softness)) * (depth.clamp(min=0.3) / size) ** d.uniform(
+        0, 0.3
+    )
+    rim = d.chance(0.4) * d.uniform(0, 1) * torch.exp(-depth.abs() / d.uniform(1, 2.5))
+    dense = d.blurred(
+        (d.smooth(1.2, 3.5) > d.uniform(1, 2)) * (depth > 0.5).float(), d.uniform(0, 1)
+    )
+    core = torch.sigmoid((depth - of_each(radius * d.uniform(0.55, 1.1, most))) / d.uniform(0.3, 1))
+    clumps = d.chance(0.6) * d.uniform(0.3, 2) * dense.clamp(min=0)
+    clumps += d.chance(0.5) * d.uniform(-0.7, 3) * core
+    chromatin = (d.uniform(0.03, 0.3) * d.smooth(0.6, 2)).exp()
+    return inside * of_each(level) * (1 + rim + clumps) * chromatin
 
 
 def dead_leaves(d: Draws) -> Tensor:
@@ -145,7 +178,8 @@ _SHARES = {
     tubules: 3,
     spots: 2,
     membranes: 2,
-    nuclei: 4,
+    nuclei: 3,
+    tissue: 4,
     dead_leaves: 2,
     clouds: 2,
 }
@@ -161,11 +195,11 @@ def _specimens(count: int, size: int) -> Tensor:
     outline = d.smooth(12, 40) + d.uniform(0, 0.3) * d.fractal() + d.uniform(-0.5, 1)
     cell = torch.where(d.chance(0.4), torch.sigmoid(outline * d.log_uniform(3, 60)), 1)
     labelling = d.uniform(0, 0.6) * d.smooth(6, 40) + d.uniform(0, 0.4) * d.fractal()
-    grain = d.chance(0.75) * d.uniform(0.05, 0.6) * d.smooth(0.35, 1.3)
-    return _normalised(images * cell * (labelling + grain).exp())
+    grain = d.chance(0.7) * d.uniform(0.05, 0.55) * d.smooth(0.35, 1.3)
+    return normalised(images * cell * (labelling + grain).exp())
 
 
-def _normalised(images: Tensor) -> Tensor:
+def normalised(images: Tensor) -> Tensor:
     # The mean brightness of the light itself ignores how much of the field is empty.
     images = images.clamp(min=0)
     power = images.square().mean((1, 2), keepdim=True)
@@ -177,14 +211,14 @@ def scenes(count: int, size: int) -> Tensor:
     d = Draws(count, size)
     first = _specimens(count, size)
     second, third = first.roll(1, 0).mT, first.roll(2, 0).flip(1)
-    specimen = first + d.chance(0.6) * d.log_uniform(0.08, 1) * second
-    defocused = _normalised(d.blurred(third, d.log_uniform(2, 10)))
+    specimen = first + d.chance(0.55) * d.log_uniform(0.05, 1) * second
+    defocused = normalised(d.blurred(third, d.log_uniform(2, 10)))
     width = torch.where(d.chance(0.6), d.log_uniform(0.5, 1.1), d.log_uniform(1.1, 4))
     width = torch.where(d.chance(0.07), d.uniform(0.1, 0.5), width)
     focused = d.blurred(specimen, width)
     haze = d.blurred(specimen, width * d.uniform(1.6, 4)) * d.log_uniform(0.05, 1.5)
     haze += d.blurred(specimen, d.log_uniform(5, 25)) * d.log_uniform(0.02, 1.5)
-    image = _normalised(focused + d.chance(0.85) * haze)
+    image = normalised(focused + d.chance(0.85) * haze)
     image += d.chance(0.5) * d.log_uniform(0.03, 0.8) * defocused
     # Real specimens are seldom smooth, even where their detail is too faint to be seen.
     faint = d.blurred(standardised(third.sqrt()) + d.uniform(0, 3) * d.white(), width)

@@ -1,102 +1,149 @@
-"""Train the built-in network on generated scenes: `python training/train.py`."""
+"""Train the built-in network on generated scenes: `python training/train.py`.
+
+It saves a checkpoint after each stage, and the same command goes on from the last one.
+"""
 
 import argparse
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor
 
-from detectors import MARGIN, training_pairs
+import batches
 from muon import Muon
 from napari_noise2vst import networks
 from napari_noise2vst.networks.builtin import BuiltinNetwork
-from scenes import drawings, scenes
+from napari_noise2vst.networks.gate import MEANS, RINGS
 
-SCENE_SIZE, CROP, BATCH = 160, 128, 6
-SCENES_AT_ONCE, EXPOSURES, PASSES_PER_EXPOSURE = 40, 960, 2
-STEPS, WARM_UP, CHECKPOINT_EVERY = 18_000, 300, 1800
+WARM_UP = 300
+DECAYING_SHARE = 0.5
+# Errors below these shares of the noise's variance are hardly worth another decibel.
+PLANE_FLOOR, SERIES_FLOOR = 0.006, 0.003
+# Very bright and patterned planes come late, to a network that has learned the ordinary ones.
+BRIGHT_SHARE, FIRST_BRIGHT_STAGE = 0.12, 5
+UNCERTAINTY_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
-class Stage:
-    """A run of steps with its own scenes. Each starts from the weights that the last one saved."""
-
-    steps: range
+class Course:
+    seed: int
+    stages: int
+    steps: int  # In each stage.
     scenes: int
-    drawings: int
-    blotchy_share: float
-    loss_floor: float
+    pool: int
+    bfloat16: bool
+
+    def pace(self, step: int) -> float:
+        return min(step / WARM_UP, 1, (1 - step / (self.stages * self.steps + 1)) / DECAYING_SHARE)
 
 
-# Pixel-sharp drawings come late, so that they refine a network that has learned optics.
-STAGES = (
-    Stage(range(1, 10_801), scenes=4000, drawings=0, blotchy_share=0.55, loss_floor=0.01),
-    Stage(range(10_801, STEPS + 1), scenes=2400, drawings=360, blotchy_share=0.4, loss_floor=0.006),
-)
-
-
-def library_for(stage: Stage) -> Tensor:
-    makers = [scenes] * (stage.scenes // SCENES_AT_ONCE) + [drawings] * (
-        stage.drawings // SCENES_AT_ONCE
-    )
-    return torch.cat([make(SCENES_AT_ONCE, SCENE_SIZE).half() for make in makers])
-
-
-def expose(library: Tensor, stage: Stage) -> list[Tensor]:
-    """Fresh noise on random crops: noisy images, targets and correlations."""
-    side = CROP + 2 * MARGIN
-    parts = []
-    for chosen in torch.randint(len(library), (EXPOSURES,)).split(32):
-        top, left = torch.randint(SCENE_SIZE - side + 1, (2,)).tolist()
-        crops = library[chosen, top : top + side, left : left + side].float()
-        turned = crops.rot90(top % 4, (1, 2)).flip(1 + left % 2)
-        parts.append(training_pairs(turned, stage.blotchy_share))
-    return [torch.cat(part) for part in zip(*parts, strict=True)]
-
-
-def train(stage: Stage, weights: Path) -> None:
-    started, library = time.monotonic(), library_for(stage)
-    pool = expose(library, stage)
+def new_network() -> BuiltinNetwork:
     network = BuiltinNetwork().to(memory_format=torch.channels_last)
-    if stage.steps.start == 1:
-        network.tail.weight.data.mul_(0.1)
+    with torch.no_grad():
+        for layer in (network.tail, network.hints, network.gate.verdict):
+            layer.weight.mul_(0.1)
+        network.tail.bias.zero_()
+        # The three means start apart: trusting the near planes, all planes, and the nearest.
+        distance = torch.tensor([min(abs(first), abs(last)) for first, last in RINGS])
+        starts = torch.stack(
+            [0.5 - 0.5 * distance, 2 + 0.0 * distance, 4.0 - 3 * distance.clamp(max=3)]
+        )
+        network.gate.verdict.bias.copy_(torch.cat([starts[:MEANS].flatten(), torch.tensor([-3.0])]))
+    return network
+
+
+def losses(network: BuiltinNetwork, batch: batches.Batch, bfloat16: bool) -> tuple[Tensor, Tensor]:
+    """Of the result, and of its predicted error."""
+    with torch.autocast("cpu", enabled=bfloat16):
+        code, evidence = network.encode(batch.correlation), None
+        if batch.means is not None:
+            evidence = network.gate(batch.noisy, batch.means, batch.counts, code)
+        result, log_error = network(batch.noisy, code, evidence)
+    error = (result - batch.clean).square()
+    # The logarithm makes a decibel count the same on smooth and on detailed scenes.
+    floor = PLANE_FLOOR if evidence is None else SERIES_FLOOR
+    surprise = (error.detach() + 1e-5).log() - log_error
+    # Gaussian likelihood, made gentler beyond five deviations.
+    misfit = surprise.clamp(max=3.2).exp() * (1 + (surprise - 3.2).clamp(min=0))
+    return (error.mean((1, 2, 3)) + floor).log().mean(), (misfit + log_error).mean()
+
+
+def train_stage(network: BuiltinNetwork, library: Tensor, course: Course, stage: int) -> Tensor:
+    """Returns the mean loss on planes and on series."""
+    bright_share = BRIGHT_SHARE * (stage >= FIRST_BRIGHT_STAGE)
+    optimiser = Muon(network, course.bfloat16)
+    source = zip(
+        batches.planes(library, course.pool, bright_share),
+        batches.stacks(library, course.pool),
+        strict=True,
+    )
+
+    def descend(batch: batches.Batch) -> tuple[list[Tensor], Tensor]:
+        loss, misfit = losses(network, batch, course.bfloat16)
+        return optimiser.gradient(loss + UNCERTAINTY_WEIGHT * misfit), loss.detach()
+
+    def start_thread() -> None:
+        torch.set_default_device(library.device)
+        torch.set_flush_denormal(True)
+
+    total = torch.zeros(2)
+    # Threads that each do a whole job share a busy processor better than torch's own. Only the
+    # one that draws batches uses random numbers, so the seed still decides the result.
+    with (
+        ThreadPoolExecutor(1, initializer=start_thread) as drawing,
+        ThreadPoolExecutor(2, initializer=start_thread) as learning,
+    ):
+        coming = [drawing.submit(next, source) for _ in range(12)]
+        for step in range(stage * course.steps + 1, (stage + 1) * course.steps + 1):
+            coming.append(drawing.submit(next, source))
+            gradients, loss = zip(*learning.map(descend, coming.pop(0).result()), strict=True)
+            optimiser.step(list(gradients), course.pace(step))
+            total += torch.stack(loss)
+    return total / course.steps
+
+
+def train(course: Course, output: Path) -> None:
+    checkpoint = output.with_suffix(".checkpoint")
+    torch.manual_seed(course.seed)
+    network = new_network()
+    if checkpoint.exists():
+        state = torch.load(checkpoint, map_location=torch.get_default_device())
+        network.load_state_dict(state["weights"])
     else:
-        network.load_state_dict(load_file(weights))
-    optimiser, losses = Muon(network), []
-    for done, step in enumerate(stage.steps, 1):
-        chosen = torch.randint(EXPOSURES, (BATCH,))
-        noisy, clean, correlation = (part[chosen] for part in pool)
-        error = (network(noisy, correlation) - clean).square().mean((1, 2, 3))
-        # The logarithm makes a decibel count the same on smooth and on detailed scenes.
-        loss = (error + stage.loss_floor).log().mean()
-        optimiser.step(loss, pace=min(done / WARM_UP, 1, (1 - step / STEPS) / 0.8))
-        losses.append(loss.item())
-        if done % (PASSES_PER_EXPOSURE * EXPOSURES // BATCH + 1) == 0:
-            pool = expose(library, stage)
-        if step % CHECKPOINT_EVERY == 0:
-            save_file({k: t.half().contiguous() for k, t in network.state_dict().items()}, weights)
-            recent, elapsed = losses[-CHECKPOINT_EVERY:], time.monotonic() - started
-            print(f"step {step}: loss {sum(recent) / len(recent):.4f}, {elapsed:.0f} s", flush=True)
+        state = {"library": batches.library_of(course.scenes), "stages": 0}
+    torch.set_num_threads(1)
+    for stage in range(state["stages"], course.stages):
+        started = time.monotonic()
+        torch.manual_seed(course.seed + 1 + stage)
+        on_planes, on_series = train_stage(network, state["library"], course, stage).tolist()
+        state |= {"weights": network.state_dict(), "stages": stage + 1}
+        torch.save(state, draft := checkpoint.with_suffix(".partial"))
+        draft.replace(checkpoint)
+        seconds = time.monotonic() - started
+        print(
+            f"stage {stage + 1}: planes {on_planes:.4f}, series {on_series:.4f}, {seconds:.0f} s",
+            flush=True,
+        )
+    save_file({name: t.half().contiguous() for name, t in network.state_dict().items()}, output)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--output", type=Path, default=Path(networks.__file__).with_name("builtin.safetensors")
-    )
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument(
-        "--from-stage", type=int, default=0, help="1 resumes from a first stage's checkpoint"
-    )
+    add = parser.add_argument
+    add("--output", type=Path, default=Path(networks.__file__).with_name("builtin.safetensors"))
+    add("--seed", type=int, default=0)
+    add("--stages", type=int, default=14)
+    add("--steps", type=int, default=2500, help="in each stage")
+    add("--scenes", type=int, default=4600)
+    add("--pool", type=int, default=120, help="how many series are kept at hand")
+    add("--float32", action="store_true", help="faster on a processor without bfloat16")
+    add("--device", default="cpu")
     options = parser.parse_args()
     torch.set_default_device(options.device)
     torch.set_flush_denormal(True)  # The far tails of blurs would slow a CPU severalfold.
-    checkpoint = options.output.with_suffix(".checkpoint")
-    for number in range(options.from_stage, len(STAGES)):
-        torch.manual_seed(options.seed + number)
-        train(STAGES[number], checkpoint)
-    checkpoint.replace(options.output)
+    sizes = (options.stages, options.steps, options.scenes, options.pool)
+    train(Course(options.seed, *sizes, not options.float32), options.output)

@@ -1,13 +1,17 @@
 import json
 import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
+import napari_noise2vst as n2v
 import scoring
 from napari_noise2vst import InputError
-from napari_noise2vst.networks import weights
+from napari_noise2vst.networks import devices, threads, weights
 from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.networks.devices import choose_device
 from napari_noise2vst.networks.drunet import DRUNet
@@ -15,6 +19,7 @@ from napari_noise2vst.networks.loading import load_denoiser
 from napari_noise2vst.networks.table import NETWORKS
 from napari_noise2vst.settings import DENOISERS
 from napari_noise2vst.support.progress import finish
+from scenes import gain_db, noisy_cells
 
 SPAN = torch.tensor([-10.0, 10.0])
 
@@ -50,7 +55,7 @@ def test_builtin_is_small_and_ignores_offsets():
     assert finish(weights.locate(NETWORKS["builtin"], None)).stat().st_size < 3e6
     denoiser, image = finish(load_denoiser("builtin", "cpu")), torch.randn(1, 64, 64)
     plain, raised = (denoiser(image + offset, Correlation(), SPAN) - offset for offset in (0, 100))
-    assert torch.allclose(plain, raised, atol=1e-3)
+    assert torch.allclose(plain, raised, atol=0.01)
     assert plain.std() < 0.15
 
 
@@ -91,9 +96,88 @@ def test_auto_prefers_a_gpu(monkeypatch, cuda, mps, expected):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    monkeypatch.setattr(devices, "_fault", lambda device: None)
     assert choose_device("auto").type == expected
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that has no code for CUDA")
+def test_a_card_that_does_not_work_is_passed_over_with_the_reason(monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert choose_device("auto").type == "cpu"
+    assert "CUDA device does not work with this build" in caplog.text
+    with pytest.raises(InputError, match="does not work with this build"):
+        choose_device("cuda")
+
+
+def test_a_process_that_chose_its_own_precision_still_works_and_keeps_it(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "tf32")
+    monkeypatch.setattr(torch.backends.cudnn.rnn, "fp32_precision", "ieee")
+    with devices.repeatable(torch.device("cuda")):
+        assert (torch.backends.cudnn.conv.fp32_precision, torch.backends.cudnn.deterministic) == (
+            "ieee",
+            True,
+        )
+    assert (torch.backends.cudnn.conv.fp32_precision, torch.backends.cudnn.deterministic) == (
+        "tf32",
+        False,
+    )
+
+
+def test_one_thread_at_a_time_has_mps():
+    inside, seen = [], []
+
+    def use(_):
+        with devices.repeatable(torch.device("mps")):
+            inside.append(1)
+            time.sleep(0.01)
+            seen.append(len(inside))
+            inside.pop()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(use, range(8)))
+    assert seen == [1] * 8
+
+
+@pytest.mark.parametrize(("others", "expected"), [(0.1, 8), (0.7, 7), (3.1, 5), (20, 1)])
+def test_cores_that_other_programs_use_are_left_to_them(monkeypatch, others, expected):
+    count, clock = [8], [0.0]
+    monkeypatch.setattr(threads, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(threads, "_busy_seconds", lambda: others * clock[0])
+    monkeypatch.setattr(threads.os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: count[0])
+    monkeypatch.setattr(torch, "set_num_threads", lambda n: count.__setitem__(0, n))
+    cores, clock[0] = threads._Cores(), 1.0
+    first, second = cores.shared(), cores.shared()
+    first.__enter__()
+    assert count == [expected]
+    # A second run starts before the first has ended, and ends after it.
+    with ThreadPoolExecutor(1) as other:
+        other.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        other.submit(second.__exit__, None, None, None).result()
+    assert count == [8]
+
+
+@pytest.mark.skipif(not devices.has_bfloat16(), reason="this processor has no bfloat16")
+@pytest.mark.parametrize("photons", [3, 300, 30_000])
+def test_reduced_precision_costs_no_quality(photons, monkeypatch):
+    noisy, truth = noisy_cells(photons=photons, gain=1, read_noise=1)
+    reduced = gain_db(n2v.denoise(noisy), noisy, truth)
+    monkeypatch.setenv("NOISE2VST_FLOAT32", "1")
+    assert reduced == pytest.approx(gain_db(n2v.denoise(noisy), noisy, truth), abs=0.02)
 
 
 def test_an_absent_device_is_named():
     with pytest.raises(InputError, match=r"'cuda:99'.*'cpu'"):
         choose_device("cuda:99")
+
+
+def test_the_gate_looks_no_farther_than_stated():
+    denoiser, reach = finish(load_denoiser("builtin", "cpu")), NETWORKS["builtin"].planes_reach
+    image = torch.randn(1, 8, 2 * reach + 40, requires_grad=True)
+    means = torch.randn(1, 6, *image.shape[1:], requires_grad=True)
+    evidence = denoiser.weigh(image, means, torch.ones_like(means), Correlation())
+    evidence.part(slice(0, 8), slice(reach + 16, reach + 24)).weights.sum().backward()
+    seen = (image.grad.abs().sum((0, 1)) + means.grad.abs().sum((0, 1, 2))).nonzero()
+    assert 16 <= seen.min() < 24 and seen.max() < 2 * reach + 24

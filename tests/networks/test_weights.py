@@ -1,6 +1,7 @@
 import http.server
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -93,5 +94,13 @@ def test_drunet_denoises_with_an_ffdnet_fit_and_can_be_fitted_through(random_wei
     chosen = n2v.denoise(image, denoiser="drunet")
     assert (chosen == n2v.denoise(image, n2v.fit(image), denoiser="drunet")).all()
     assert (chosen != n2v.denoise(image)).any()
-    monkeypatch.setattr("napari_noise2vst.vst.fast.STEPS", 2)
+    monkeypatch.setattr("napari_noise2vst.vst.fast.MOST_ROUNDS", 1)
     assert n2v.fit(image, denoiser="drunet").denoiser == "drunet"
+
+
+def test_several_threads_download_once(server):
+    with ThreadPoolExecutor(4) as pool:
+        assert (
+            len(set(pool.map(lambda _: id(finish(load_denoiser("ffdnet", "cpu"))), range(4)))) == 1
+        )
+    assert server.requests == 1

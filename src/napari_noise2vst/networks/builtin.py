@@ -1,95 +1,77 @@
 """The built-in network: an FFDNet made narrow, with two coarser branches for reach."""
 
 import itertools
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from napari_noise2vst.networks.gate import MEANS, Evidence, Gate
+from napari_noise2vst.networks.layers import CODE_SIZE, Block, Head, channels_last
 
-class _Head(nn.Conv2d):
-    """A convolution whose weights sum to zero, so that the image's offset is unseen."""
-
-    def __init__(self, planes: int, width: int) -> None:
-        super().__init__(planes, width, 3)
-
-    def forward(self, input: Tensor) -> Tensor:
-        weight = self.weight - self.weight.mean((1, 2, 3), keepdim=True)
-        # F.pad's gradient adds in no fixed order on CUDA, and fits must repeat exactly.
-        padded = torch.cat([input[:, :, :1], input, input[:, :, -1:]], 2)
-        padded = torch.cat([padded[..., :1], padded, padded[..., -1:]], 3)
-        padded = padded.contiguous(memory_format=torch.channels_last)
-        return F.conv2d(padded, weight, self.bias)
+_WIDTHS = (32, 48, 96)
+_LARGEST_HINT = 10.0  # In noise deviations.
 
 
-class _Block(nn.Module):
-    """A residual block whose thresholds move with the noise's correlation."""
-
-    def __init__(self, width: int, code_size: int) -> None:
-        super().__init__()
-        self.first = nn.Conv2d(width, width, 3, padding=1, bias=False)
-        self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
-        self.bias = nn.Linear(code_size, width)
-
-    def forward(self, features: Tensor, code: Tensor) -> Tensor:
-        bias = self.bias(code)
-        if len(bias) == 1:  # One noise for the whole batch: the convolution adds it for free.
-            hidden = F.conv2d(features, self.first.weight, bias[0], padding=1)
-        else:
-            hidden = self.first(features) + bias[:, :, None, None]
-        update: Tensor = self.second(hidden.relu_())
-        return update.add_(features)
+def _fuse(image: Tensor, evidence: Evidence) -> tuple[Tensor, Tensor, Tensor]:
+    """The weighted mean of a plane and its neighbours, its noise's deviation, and the hints."""
+    mean, trusting, wary = (evidence.differences / (1 + evidence.weights)).unbind(1)
+    weight = evidence.weights[:, 0]
+    independent = (1 + evidence.variance) / (1 + weight).square()
+    deviation = (independent + (1 - independent) * evidence.shared / (weight + 1e-3)).sqrt()
+    hints = torch.cat([mean, (trusting - mean) / deviation, wary - mean, deviation.log()], 1)
+    hints = channels_last(hints.clamp(-_LARGEST_HINT, _LARGEST_HINT))
+    return image + F.pixel_shuffle(mean, 2), deviation, hints
 
 
 class BuiltinNetwork(nn.Module):
-    """Removes noise of unit deviation from (N, 1, H, W) images, sides a multiple of 8.
+    """Removes noise of unit deviation from (N, 1, H, W) images, sides a multiple of 8."""
 
-    `correlation` is (N, 4) or (1, 4): the noise's correlation at lags 1 and 2 along Y,
-    then along X. It takes the place of FFDNet's noise map.
-    """
-
-    def __init__(
-        self,
-        widths: Sequence[int] = (32, 48, 96),
-        blocks_down: Sequence[int] = (1, 1, 1),
-        blocks_up: Sequence[int] = (1, 1),
-        code_size: int = 32,
-    ) -> None:
+    def __init__(self) -> None:
         super().__init__()
-
-        def stages(counts: Sequence[int]) -> nn.ModuleList:
-            return nn.ModuleList(
-                nn.ModuleList(_Block(width, code_size) for _ in range(count))
-                for width, count in zip(widths, counts, strict=False)
-            )
-
-        steps = list(itertools.pairwise(widths))
-        self.encode = nn.Sequential(
-            nn.Linear(4, code_size), nn.SiLU(), nn.Linear(code_size, code_size), nn.SiLU()
+        steps = list(itertools.pairwise(_WIDTHS))
+        self.encoder = nn.Sequential(
+            nn.Linear(4, CODE_SIZE), nn.SiLU(), nn.Linear(CODE_SIZE, CODE_SIZE), nn.SiLU()
         )
-        self.heads = nn.ModuleList(_Head(4, width) for width in widths)
-        self.blocks_down = stages(blocks_down)
-        self.blocks_up = stages(blocks_up)
+        self.gate = Gate()
+        self.hints = nn.Conv2d(4 * MEANS + 1, _WIDTHS[0], 3, padding=1, bias=False)
+        self.heads = nn.ModuleList(Head(4, width) for width in _WIDTHS)
+        self.blocks_down = nn.ModuleList(Block(width) for width in _WIDTHS)
+        self.blocks_up = nn.ModuleList(Block(width) for width in _WIDTHS[:-1])
         self.down = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2, bias=False) for a, b in steps)
         self.up = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, stride=2, bias=False) for a, b in steps)
-        self.tail = nn.Conv2d(widths[0], 4, 3, padding=1, bias=False)
+        self.tail = nn.Conv2d(_WIDTHS[0], 8, 3, padding=1)
 
-    def forward(self, image: Tensor, correlation: Tensor) -> Tensor:
-        code = self.encode(4 * correlation)
-        skips: list[Tensor] = []
-        binned = image
-        for level, head in enumerate(self.heads):
-            if level:
-                binned = F.avg_pool2d(binned, 2)
-            features = head(F.pixel_unshuffle(binned, 2))
-            if level:
-                features = self.down[level - 1](skips[-1]).add_(features)
-            for block in self.blocks_down[level].children():
-                features = block(features, code)
-            skips.append(features)
+    def encode(self, correlation: Tensor) -> Tensor:
+        """What takes the place of FFDNet's noise map.
+
+        `correlation` is (N, 4) or (1, 4): the noise's at lags 1 and 2 along Y, then along X.
+        """
+        code: Tensor = self.encoder(4 * correlation)
+        return code
+
+    def forward(
+        self, image: Tensor, code: Tensor, evidence: Evidence | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The denoised images, and the logarithm of each pixel's expected squared error."""
+        deviation = hints = None
+        if evidence is not None:
+            image, deviation, hints = _fuse(image, evidence)
+        features = self.heads[0](F.pixel_unshuffle(image, 2), deviation)
+        if hints is not None:
+            features = self.hints(hints).add_(features)
+        skips = [self.blocks_down[0](features, code)]
+        binned, binned_deviation = image, deviation
+        for level, down in enumerate(self.down, 1):
+            binned = F.avg_pool2d(binned, 2)
+            if binned_deviation is not None:
+                binned_deviation = F.avg_pool2d(binned_deviation, 2)
+            features = self.heads[level](F.pixel_unshuffle(binned, 2), binned_deviation)
+            skips.append(self.blocks_down[level](down(skips[-1]).add_(features), code))
+        features = skips.pop()
         for level in reversed(range(len(self.up))):
-            features = self.up[level](features).add_(skips[level])
-            for block in self.blocks_up[level].children():
-                features = block(features, code)
-        return image - F.pixel_shuffle(self.tail(features), 2)
+            features = self.blocks_up[level](self.up[level](features).add_(skips[level]), code)
+        noise, log_error = self.tail(features).float().contiguous().split(4, 1)
+        if deviation is not None:
+            noise, log_error = noise * deviation, log_error + 2 * deviation.log()
+        return image - F.pixel_shuffle(noise, 2), F.pixel_shuffle(log_error, 2)

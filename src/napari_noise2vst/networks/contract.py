@@ -8,7 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from napari_noise2vst.networks.builtin import BuiltinNetwork
 from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.networks.devices import reduced_precision
+from napari_noise2vst.networks.gate import Evidence
 from napari_noise2vst.networks.table import GRID, Network
 
 _OVERSHOOT = 0.03
@@ -56,8 +59,43 @@ class BuiltinDenoiser(Denoiser):
     """Trained in units of the noise, at any offset, and told the correlation."""
 
     def _run(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
-        result: Tensor = self.network(images, _lags(correlation, self.device))
-        return result
+        return self._with_error(images, correlation)[0]
+
+    def _code(self, correlation: Correlation) -> Tensor:
+        assert isinstance(self.network, BuiltinNetwork)
+        return self.network.encode(_lags(correlation, self.device))
+
+    def _with_error(
+        self, images: Tensor, correlation: Correlation, evidence: Evidence | None = None
+    ) -> tuple[Tensor, Tensor]:
+        with reduced_precision(self.device):
+            outputs: tuple[Tensor, Tensor] = self.network(images, self._code(correlation), evidence)
+        return outputs
+
+    def weigh(
+        self, images: Tensor, means: Tensor, counts: Tensor, correlation: Correlation
+    ) -> Evidence:
+        """What (N, rings, H, W) `means` of `counts` planes each say of the (N, H, W) `images`."""
+        assert isinstance(self.network, BuiltinNetwork)
+        counts = pad_to_grid(counts)
+        rows = counts[:, :, ::2].minimum(counts[:, :, 1::2])
+        fewest = rows[..., ::2].minimum(rows[..., 1::2])
+        with reduced_precision(self.device):
+            inputs = (pad_to_grid(images)[:, None], pad_to_grid(means), fewest)
+            evidence: Evidence = self.network.gate(*inputs, self._code(correlation))
+        return evidence
+
+    def estimate(
+        self, images: Tensor, correlation: Correlation, evidence: Evidence | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The denoised (N, H, W) `images`, and each pixel's expected squared error."""
+        height, width = images.shape[-2:]
+        result, log_error = (
+            output[:, 0, :height, :width]
+            for output in self._with_error(pad_to_grid(images)[:, None], correlation, evidence)
+        )
+        # No estimate is less sure than the raw pixel.
+        return result, log_error.clamp(max=0).exp_()
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,19 @@
 """Where the arithmetic runs."""
 
+import logging
+import os
 import threading
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import torch
 
 from napari_noise2vst.errors import InputError
 
-_cudnn_flags = threading.RLock()  # They are shared by all threads of the process.
+# cuDNN's flags are the whole process's, and two threads on MPS at once can abort it.
+_gpu = threading.RLock()
 
 
 def _is_present(device: torch.device) -> bool:
@@ -17,11 +22,52 @@ def _is_present(device: torch.device) -> bool:
     return device.type == "cpu" or torch.backends.mps.is_available()
 
 
+@cache
+def _fault(device: torch.device) -> str | None:
+    """Why a GPU cannot be used. torch counts cards that its build has no code for."""
+    if device.type == "cpu":
+        return None
+    try:
+        with _gpu, warnings.catch_warnings(action="ignore"):
+            ones = torch.ones(1, 1, 3, 3, device=device)
+            total = torch.nn.functional.conv2d(ones, ones).item()
+    except (RuntimeError, AssertionError) as error:
+        return str(error).strip().splitlines()[0]
+    return None if total == 9 else "it computes wrong values"
+
+
+@cache
+def _say_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)
+
+
+def _candidates(name: str) -> list[torch.device]:
+    names = ("cuda", "mps", "cpu") if name == "auto" else (name,)
+    return list(filter(_is_present, map(torch.device, names)))
+
+
+def why_not_the_gpu(name: str) -> str | None:
+    """A sentence, if a GPU is present and `name` would have it, but it does not work."""
+    for device in _candidates(name)[:1]:
+        if fault := _fault(device):
+            return (
+                f"The {device.type.upper()} device does not work with this build of PyTorch "
+                f"({fault}), "
+                "so the CPU must serve. pytorch.org lists the builds for each card."
+            )
+    return None
+
+
 def choose_device(name: str) -> torch.device:
-    """The named device; for "auto", the first present of CUDA, MPS and the CPU."""
-    for candidate in ("cuda", "mps", "cpu") if name == "auto" else (name,):
-        if _is_present(device := torch.device(candidate)):
+    """The named device; for "auto", the first that works of CUDA, MPS and the CPU."""
+    reason = why_not_the_gpu(name)
+    for device in _candidates(name):
+        if _fault(device) is None:
+            if reason:
+                _say_once(reason)
             return device
+    if reason:
+        raise InputError(reason)
     raise InputError(
         f"device={name!r} is not available to this build of PyTorch on this machine. "
         "Choose 'auto' or 'cpu'."
@@ -35,14 +81,45 @@ def device_name(device: torch.device) -> str:
 
 
 @contextmanager
+def _set(owner: object, **values: object) -> Iterator[None]:
+    before = {name: getattr(owner, name) for name in values}
+    try:
+        for name, value in values.items():
+            setattr(owner, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(owner, name, value)
+
+
+@contextmanager
 def repeatable(device: torch.device) -> Iterator[None]:
-    """Full precision in a fixed order, so that the seed decides the fit and tiles agree."""
-    if device.type != "cuda":
+    """A GPU for this thread alone, at full precision and in a fixed order, so that tiles agree."""
+    with ExitStack() as held:
+        if device.type in ("cuda", "mps"):
+            held.enter_context(_gpu)
+        if device.type == "cuda":
+            cudnn = torch.backends.cudnn
+            held.enter_context(_set(cudnn, benchmark=False, deterministic=True))
+            # The older switch raises in a process that has used the newer one, from torch 2.9.
+            convolutions = getattr(cudnn, "conv", None)
+            held.enter_context(
+                _set(convolutions, fp32_precision="ieee")
+                if convolutions
+                else _set(cudnn, allow_tf32=False)
+            )
         yield
-        return
-    exact = {"enabled": True, "benchmark": False, "deterministic": True, "allow_tf32": False}
-    with _cudnn_flags, torch.backends.cudnn.flags(**exact):
-        yield
+
+
+@cache
+def has_bfloat16() -> bool:
+    """Whether the processor computes in bfloat16 itself. Emulated, it is slower than float32."""
+    return bool(torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available())
+
+
+def reduced_precision(device: torch.device) -> torch.autocast:
+    is_faster = device.type == "cpu" and has_bfloat16() and not os.environ.get("NOISE2VST_FLOAT32")
+    return torch.autocast("cpu", torch.bfloat16, enabled=is_faster)
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:

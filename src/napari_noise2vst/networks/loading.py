@@ -9,7 +9,7 @@ import torch
 
 from napari_noise2vst.networks import interruption, weights
 from napari_noise2vst.networks.contract import BuiltinDenoiser, Denoiser, PublishedDenoiser
-from napari_noise2vst.networks.devices import choose_device
+from napari_noise2vst.networks.devices import choose_device, repeatable
 from napari_noise2vst.networks.table import NETWORKS, Network
 from napari_noise2vst.support.progress import Progress
 
@@ -18,9 +18,11 @@ _loading = threading.Lock()
 
 @lru_cache(maxsize=6)
 def _load(row: Network, path: Path, modified: int, device: torch.device) -> Denoiser:
-    with torch.inference_mode(False):
+    with torch.inference_mode(False), repeatable(device):
         network = weights.build(row, path).requires_grad_(False).eval()
-        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        # MPS has given wrong values with weights that are not contiguous.
+        layout = torch.contiguous_format if device.type == "mps" else torch.channels_last
+        network.to(device, memory_format=layout)  # type: ignore[call-overload]
     if row.largest_sigma is None:
         return BuiltinDenoiser(network, device, row)
     for layer in network.modules():

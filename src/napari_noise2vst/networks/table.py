@@ -12,6 +12,8 @@ class Network:
     architecture: str  # A module beside this one, and the class in it.
     file: str
     reach: int  # No block of the grid depends on input farther outside it than this.
+    planes: int = 0  # How many it looks at before and after the plane.
+    planes_reach: int = 0  # What looking at them adds to `reach`.
     gpu_tile: int = 2048
     url: str | None = None  # Only published networks are downloaded.
     largest_sigma: float | None = None  # Theirs in training, on images from 0 to 1.
@@ -19,7 +21,9 @@ class Network:
 
 
 NETWORKS = {
-    "builtin": Network("builtin.BuiltinNetwork", "builtin.safetensors", reach=48),
+    "builtin": Network(
+        "builtin.BuiltinNetwork", "builtin.safetensors", reach=48, planes=12, planes_reach=48
+    ),
     "ffdnet": Network(
         "ffdnet.FFDNet",
         "ffdnet_gray.pth",

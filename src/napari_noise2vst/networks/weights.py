@@ -1,9 +1,12 @@
 """Finding a network's weights, downloading them once, and filling the network with them."""
 
+import hashlib
 import http.client
 import os
 import urllib.request
 from collections.abc import Generator
+from contextlib import ExitStack
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 
@@ -13,7 +16,7 @@ from safetensors.torch import load_file
 
 from napari_noise2vst.errors import WeightsError
 from napari_noise2vst.networks.table import Network
-from napari_noise2vst.support.atomic import replacing
+from napari_noise2vst.support.atomic import replacing, waiting_for
 from napari_noise2vst.support.progress import Progress
 
 _TIMEOUT_SECONDS = 15
@@ -42,7 +45,6 @@ def build(row: Network, path: Path) -> torch.nn.Module:
 
 
 def _download(row: Network, url: str, path: Path) -> Generator[Progress, None, None]:
-    path.parent.mkdir(parents=True, exist_ok=True)
     with (
         replacing(path) as (draft,),
         urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
@@ -69,7 +71,10 @@ def locate(row: Network, folder: Path | None) -> Generator[Progress, None, Path]
         if path.is_file():
             return path
     try:
-        yield from _download(row, row.url, paths[-1])
+        with ExitStack() as held:
+            yield from waiting_for(paths[-1], held)  # Another thread may be downloading it.
+            if not paths[-1].is_file():
+                yield from _download(row, row.url, paths[-1])
     except (OSError, http.client.HTTPException) as error:
         raise WeightsError(
             f"{row.file} could not be downloaded ({error}). Get it from {row.url} and put it "
@@ -77,3 +82,15 @@ def locate(row: Network, folder: Path | None) -> Generator[Progress, None, Path]
             "The builtin denoiser needs no download."
         ) from error
     return paths[-1]
+
+
+@lru_cache(maxsize=8)
+def _digest(path: Path, modified: int) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def digest(row: Network, folder: Path | None) -> Generator[Progress, None, bytes]:
+    """Tells one set of weights from another."""
+    path = yield from locate(row, folder)
+    return _digest(path, path.stat().st_mtime_ns)

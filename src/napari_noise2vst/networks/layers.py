@@ -1,0 +1,56 @@
+"""Layers that the built-in network's two parts share."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+CODE_SIZE = 32
+
+
+def channels_last(features: Tensor) -> Tensor:
+    return features.contiguous(memory_format=torch.channels_last)
+
+
+class Head(nn.Conv2d):
+    """A convolution whose weights sum to zero, so that the image's offset is unseen."""
+
+    def __init__(self, planes: int, width: int) -> None:
+        super().__init__(planes, width, 3)
+
+    def forward(self, input: Tensor, deviation: Tensor | None = None) -> Tensor:
+        """The features of `input`, in units of its noise's `deviation`."""
+        assert self.bias is not None
+        weight = self.weight - self.weight.mean((1, 2, 3), keepdim=True)
+        # F.pad's gradient adds in no fixed order on CUDA, and fits must repeat exactly.
+        padded = torch.cat([input[:, :, :1], input, input[:, :, -1:]], 2)
+        padded = channels_last(torch.cat([padded[..., :1], padded, padded[..., -1:]], 3))
+        # Only differences are small enough for reduced precision.
+        with torch.autocast("cpu", enabled=False):
+            if deviation is None:
+                features = F.conv2d(padded, weight, self.bias)
+            else:
+                features = torch.addcdiv(
+                    self.bias[:, None, None], F.conv2d(padded, weight), deviation
+                )
+        return features.bfloat16() if torch.is_autocast_enabled("cpu") else features
+
+
+class Block(nn.Module):
+    """A residual block whose thresholds move with the noise's correlation."""
+
+    def __init__(self, width: int, dilations: tuple[int, int] = (1, 1)) -> None:
+        super().__init__()
+        self.first, self.second = (
+            nn.Conv2d(width, width, 3, padding=step, dilation=step, bias=False)
+            for step in dilations
+        )
+        self.bias = nn.Linear(CODE_SIZE, width)
+
+    def forward(self, features: Tensor, code: Tensor) -> Tensor:
+        bias, first = self.bias(code), self.first
+        if len(bias) == 1:  # One noise for the whole batch: the convolution adds it for free.
+            hidden = F.conv2d(features, first.weight, bias[0], 1, first.padding, first.dilation)
+        else:
+            hidden = first(features) + bias[:, :, None, None]
+        update: Tensor = self.second(hidden.relu_())
+        return update.add_(features)
