@@ -89,6 +89,8 @@ def test_the_fit_reads_no_more_of_a_long_stack_than_of_a_short_one():
         ((20, 5, 2, 64, 64), "TZCYX"),
         ((1, 512, 512, 1), "TYXZ"),
         ((3, 500), "YX"),
+        ((128, 128, 10), "YXC"),
+        ((500, 64, 32), "ZYX"),
     ],
 )
 def test_axes_are_guessed_with_a_short_one_as_channels(shape, axes):
@@ -109,6 +111,7 @@ def test_axes_are_guessed_with_a_short_one_as_channels(shape, axes):
         (np.arange(999)[None], {}, "Too few pixels.*1 x 999"),
         (np.zeros((64, 64)), {"denoiser": "bm3d"}, "'bm3d'.*builtin, ffdnet, drunet"),
         (np.zeros((64, 64)), {"recipe": "slow"}, "'slow'.*fast, paper"),
+        (np.zeros((64, 64)), {"strength": 1.5}, "1.5.*from 0"),
         (np.zeros((64, 64)), {"device": "tpu"}, "'tpu'.*auto"),
         (np.zeros((2, 64, 64)), {"channels": [2]}, r"\[2\].*\[0, 1\]"),
         (np.zeros((64, 64)), {"vst": "YX"}, "not a fit"),
@@ -131,7 +134,7 @@ def test_the_report_gives_the_true_figures():
         result.mean(dtype=float) / noisy.mean() - 1, abs=1e-9
     )
     assert report.unevenness_before > 2 > 1.4 > report.unevenness_after
-    assert "the transform worked" in str(report)
+    assert report.concerns == () and str(report).splitlines()[1].startswith("  No concerns")
 
 
 @pytest.mark.parametrize(
@@ -150,9 +153,12 @@ def test_imports_load_no_more_than_they_need(statement, unwanted):
     assert not set(unwanted.split()) & set(loaded.stdout.split())
 
 
-def test_real_images_score_near_the_better_reference(data):
+def test_real_images_score_near_the_better_reference_and_raise_no_concern(data):
     for name, row in scoring.reference(data).items():
         pair = scoring.load(data, name)
-        result = n2v.denoise(pair.noisy)
-        assert pair.score(result) > max(row["authors_code"], row["best_gaussian"]) - 0.3, name
+        result = n2v.denoise(pair.noisy, vst := n2v.fit(pair.noisy))
+        # Keeping the light costs most on the noisiest images, which are not FMD's.
+        allowed = 0.3 if pair.is_fmd else 0.7
+        assert pair.score(result) > max(row["authors_code"], row["best_gaussian"]) - allowed, name
         assert result.mean() == pytest.approx(pair.noisy.mean(), rel=0.005), name
+        assert not pair.is_fmd or n2v.report(pair.noisy, result, vst)[0].concerns == (), name

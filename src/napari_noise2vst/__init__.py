@@ -7,18 +7,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from napari_noise2vst.api import denoise, fit, report
+    from napari_noise2vst.api import denoise, fit, report, uncertainty
     from napari_noise2vst.errors import FitMismatchError, InputError, WeightsError
+    from napari_noise2vst.io.reading import read_record
+    from napari_noise2vst.run.report import ChannelReport
     from napari_noise2vst.vst.fit import VST
 
-__version__ = "0.2.0"
-__all__ = ["VST", "FitMismatchError", "InputError", "WeightsError", "denoise", "fit", "report"]
+__version__ = "0.3.0"
+__all__ = [
+    "VST",
+    "ChannelReport",
+    "FitMismatchError",
+    "InputError",
+    "WeightsError",
+    "denoise",
+    "fit",
+    "read_record",
+    "report",
+    "uncertainty",
+]
+_HOMES = {"VST": "vst.fit", "ChannelReport": "run.report", "read_record": "io.reading"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "vst.fit" if name == "VST" else "errors" if name.endswith("Error") else "api"
+    home = _HOMES.get(name, "errors" if name.endswith("Error") else "api")
     return getattr(import_module(f"{__name__}.{home}"), name)
 
 

@@ -12,7 +12,9 @@ from napari_noise2vst.image.pieces import stored_pieces
 from napari_noise2vst.image.stack import Stack
 from napari_noise2vst.run import checking, learning
 from napari_noise2vst.run.job import Job
-from napari_noise2vst.run.report import ChannelReport, Tally
+from napari_noise2vst.run.judging import reports_of
+from napari_noise2vst.run.report import ChannelReport
+from napari_noise2vst.run.tally import Tally
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import finish
 from napari_noise2vst.vst.fit import VST
@@ -36,7 +38,7 @@ def fit(
         Anything with a shape, a dtype and slicing. The fast recipe reads only a few planes.
     axes : str, optional
         One letter per dimension: Y and X for the plane, C for channels, S for RGB samples, and
-        any other for planes that share a transform. By default they are an xarray's `dims`;
+        T, Z or any other for planes that share a transform. By default they are an xarray's `dims`;
         else the last two long axes are the plane and the shortest of 8 or fewer is C.
     recipe : {"fast", "paper"}
     denoiser : {"builtin", "ffdnet", "drunet"}
@@ -65,6 +67,8 @@ def denoise(
     recipe: str = "fast",
     seed: int = 0,
     channels: Sequence[int] | None = None,
+    neighbours: bool = True,
+    strength: float = 1.0,
 ) -> Any:
     """Remove the noise from every plane of an image.
 
@@ -80,6 +84,11 @@ def denoise(
         As for `fit`; used only without `vst`.
     channels : sequence of int, optional
         Denoise only these channels; the others are copied.
+    neighbours : bool
+        Let the planes before and after along T and Z help, as far as they agree with a plane.
+        Only the built-in denoiser can.
+    strength : float
+        From 0, the raw image, to 1.
 
     Returns
     -------
@@ -91,8 +100,44 @@ def denoise(
     FitMismatchError
         If `vst` was fitted to other channels or other noise.
     """
-    stack = Stack.of(image, axes)
-    job = Job(stack, Settings(denoiser, recipe, str(device), seed), channels)
+    settings = Settings(
+        denoiser, recipe, str(device), seed, neighbours=neighbours, strength=strength
+    )
+    return _output("result", Stack.of(image, axes), vst, settings, channels)
+
+
+def uncertainty(
+    image: Any,
+    vst: VST | None = None,
+    *,
+    axes: str | None = None,
+    denoiser: str = "builtin",
+    device: str = "auto",
+    recipe: str = "fast",
+    seed: int = 0,
+    channels: Sequence[int] | None = None,
+    neighbours: bool = True,
+    strength: float = 1.0,
+) -> Any:
+    """The expected error of each pixel of `denoise` with the same arguments.
+
+    Returns
+    -------
+    array of float32, in the image's shape and units
+        A standard deviation. It is 0 in a channel without noise, and NaN in one that was not
+        chosen. Neighbouring pixels err together, so it does not shrink with a region's size as
+        independent errors would.
+    """
+    settings = Settings(
+        denoiser, recipe, str(device), seed, neighbours=neighbours, strength=strength
+    )
+    return _output("uncertainty", Stack.of(image, axes), vst, settings, channels)
+
+
+def _output(
+    name: str, stack: Stack, vst: VST | None, settings: Settings, channels: Sequence[int] | None
+) -> Any:
+    job = Job(stack, settings, channels, outputs=(name,))
     if "dask.array" in sys.modules and isinstance(stack.data, sys.modules["dask.array"].Array):
         from napari_noise2vst.run.on_dask import denoise_lazily
 
@@ -119,7 +164,7 @@ def report(image: Any, denoised: Any, vst: VST, *, axes: str | None = None) -> l
     Returns
     -------
     list of ChannelReport
-        Print one for plain words, or read its figures.
+        Print one for plain words, or read its `concerns` and its figures.
     """
     stack = Stack.of(image, axes)
     if tuple(denoised.shape) != tuple(stack.data.shape):
@@ -132,4 +177,4 @@ def report(image: Any, denoised: Any, vst: VST, *, axes: str | None = None) -> l
     for stored in stored_pieces(replace(stack, data=Stack.of(denoised).data)):
         piece = stored.piece
         tally.add(replace(stored, raw=stack.read(piece.plane, piece.rows, piece.columns)))
-    return finish(tally.reports(vst.fitted))
+    return finish(reports_of(tally, vst.fitted, "auto"))

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 
 from napari_noise2vst.errors import InputError
@@ -30,6 +30,8 @@ class Settings:
     seed: int = 0
     weights: Path | None = None
     fit_through: str | None = None
+    neighbours: bool = True
+    strength: float = 1.0
 
     def __post_init__(self) -> None:
         check_choice("denoiser", self.denoiser, DENOISERS)
@@ -38,6 +40,15 @@ class Settings:
         check_choice("device", re.sub(r"^cuda:\d+$", "cuda", str(self.device)), DEVICES)
         if not isinstance(self.seed, Integral) or self.seed < 0:
             raise InputError(f"seed={self.seed!r} cannot be used. Give a whole number from 0 up.")
+        if not isinstance(self.strength, Real) or not 0 <= self.strength <= 1:
+            raise InputError(
+                f"strength={self.strength!r} cannot be used. Give a number from 0, the raw image, "
+                "to 1."
+            )
+
+    @property
+    def uses_neighbours(self) -> bool:
+        return bool(self.neighbours and NETWORKS[self.denoiser].planes)
 
     @property
     def fitting_denoiser(self) -> str:
@@ -56,6 +67,7 @@ class ExportOptions:
     format: str = "auto"
     dtype: str = "float32"
     per_channel: bool = False
+    uncertainty: bool = False  # Also write it, beside the result.
 
     def __post_init__(self) -> None:
         check_choice("format", self.format, FORMATS)

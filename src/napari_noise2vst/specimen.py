@@ -50,6 +50,18 @@ def cells(size: int = 384, slices: int = 1, seed: int = 0) -> Floats:
     return np.stack([gaussian_filter(structures, (0, w, w)) + haze for w in widths])
 
 
+def time_lapse(size: int = 384, frames: int = 12, seed: int = 0) -> Floats:
+    """A noiseless (T, C, Y, X) series on a drifting stage. Only its vesicles move."""
+    random, margin = np.random.default_rng(seed), 2 * frames
+    field, series = cells(size + 2 * margin, seed=seed)[0], []
+    for frame, (y, x) in enumerate(margin + random.integers(-1, 2, (frames, 2)).cumsum(0)):
+        rows, columns = slice(y, y + size), slice(x, x + size)
+        series.append(
+            [*field[:2, rows, columns], np.roll(field[2], frame - frames // 2, 1)[rows, columns]]
+        )
+    return np.array(series)
+
+
 def expose(
     light: Floats, photons: float = 30, gain: float = 8, read_noise: float = 5, seed: int = 0
 ) -> tuple[NDArray[np.uint16], Floats]:

@@ -10,13 +10,15 @@ from napari_noise2vst.noise import (
     awkward,
     blocks,
     curve,
+    drawings,
     estimate,
     hump,
+    patterns,
     sample,
     separable,
     variance,
 )
-from napari_noise2vst.noise.flattest import flattest_of
+from napari_noise2vst.noise.flattest import flattest_of, like_the_rest, unevenness_of
 from napari_noise2vst.noise.spectrum import COARSEST, COLUMN, EDGE, INNER, ROW
 
 WHITE = np.random.default_rng(0).normal(size=(1, 256, 256))
@@ -153,15 +155,17 @@ def test_a_measurement_counts_by_its_purity_and_size(structure, count, weight):
 
 @pytest.mark.parametrize(("noisy", "expected"), [(1, False), (3, True)])
 def test_a_few_varying_levels_are_edges_and_not_noise(noisy, expected):
-    measured = variance.Measured(np.arange(10.0), 1e-3 * (np.arange(10) < noisy), np.ones(10))
+    measured = variance.Measured(
+        np.arange(10.0), 1e-3 * (np.arange(10) < noisy), np.ones(10), np.ones(10, bool)
+    )
     assert curve.has_noise(measured) is expected
 
 
 def test_the_line_forgives_an_outlier_and_is_flat_in_doubt():
     above = np.linspace(0, 1, 12)
     spoiled = np.log(0.01 * (1 + 20 * above) * np.where(above == 1, 9, 1))
-    assert curve.best_line(above, spoiled, np.ones(12)) == pytest.approx((0.01, 20), rel=0.1)
-    assert curve.best_line(np.zeros(1), np.zeros(1), np.ones(1))[1] == 0
+    assert curve.best_line(above, spoiled, np.ones(12))[1:] == pytest.approx((0.01, 20), rel=0.1)
+    assert curve.best_line(np.zeros(1), np.zeros(1), np.ones(1))[2] == 0
 
 
 @pytest.mark.parametrize(("residual", "bend"), [(0.3, 0.3), (2, 0.4), (-1, -1), (-3, -1.5)])
@@ -175,3 +179,60 @@ def test_zero_is_a_count_where_it_is_common_and_else_a_border(zeros, expected):
     is_zero = torch.rand(1, 99, 99, generator=torch.Generator().manual_seed(0)) < zeros
     is_zero[:, :9] = True
     assert sample.is_background(is_zero, awkward.long_runs(is_zero)) is expected
+
+
+def test_a_brightness_that_is_all_structure_has_no_say_in_the_spectrum():
+    assert like_the_rest(np.array([1, 1.2, 11, 13]), np.ones(4)).tolist() == [
+        True,
+        True,
+        True,
+        False,
+    ]
+
+
+def test_planes_that_were_smoothed_differently_are_not_uneven():
+    patches, energies = np.repeat([0, 1], 500), np.random.default_rng(0).gamma(7, size=1000)
+    assert unevenness_of(energies * (1 + 9 * patches), patches) < 2
+    assert unevenness_of(energies * (1 + 9 * patches), 0 * patches) > 5
+
+
+@pytest.mark.parametrize(("amplitude", "expected"), [(0.2, False), (1, True)])
+def test_a_peak_in_the_spectrum_is_a_pattern(amplitude, expected):
+    striped = WHITE + amplitude * np.cos(2.1 * np.arange(256))
+    floor = patterns.floor_under_pattern(blocks.split_tapered(sample.prepare(striped)))
+    assert (floor is not None) is expected
+
+
+@pytest.mark.parametrize(
+    ("off_the_line", "expected"), [([0.4, 0.4], True), ([0, 3], True), ([0.5, -0.5], False)]
+)
+def test_two_pure_measurements_off_the_line_mean_a_bent_response(off_the_line, expected):
+    assert (
+        curve.lies_on_the_line(np.array([*off_the_line, 9]), np.array([True, True, False]))
+        is expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("share", "picture", "expected"), [(0.002, 0, False), (0.01, 0, True), (0.01, 3, False)]
+)
+def test_many_spikes_on_nothing_are_photons(share, picture, expected):
+    spikes = torch.rand(1, 256, 256, generator=torch.Generator().manual_seed(0)) < share
+    rest = torch.from_numpy(WHITE + picture * (np.arange(256) > 128))
+    assert sample.are_photons(rest, torch.ones_like(spikes), spikes) is expected
+
+
+@pytest.mark.parametrize(
+    ("share", "high", "expected"), [(0.01, 1, True), (0.1, 1, False), (0.1, 255, True)]
+)
+def test_two_values_are_a_mask_unless_they_are_dense_single_counts(share, high, expected):
+    assert (
+        drawings.is_a_mask(high * 1.0 * (np.random.default_rng(0).random((1, 99, 99)) < share))
+        is expected
+    )
+
+
+@pytest.mark.parametrize(("side", "expected"), [(1, False), (2, False), (9, True)])
+def test_areas_of_one_value_are_labels(side, expected):
+    values = np.random.default_rng(0).integers(0, 200, (1, 30, 30)).astype(float)
+    assert drawings.are_labels(values.repeat(side, 1).repeat(side, 2)) is expected

@@ -6,13 +6,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from napari_noise2vst.networks.loading import load_denoiser
-from napari_noise2vst.networks.table import GRID, NETWORKS
-from napari_noise2vst.run.pipeline import Pipeline
-from napari_noise2vst.run.runner import planner_for
+from napari_noise2vst.networks.table import GRID
+from napari_noise2vst.run.plan import Plan
+from napari_noise2vst.run.stabilising import Stabiliser
 from napari_noise2vst.run.windows import Planner
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.support.progress import finish
 from scenes import noisy_cells
 
 sizes = st.fixed_dictionaries(
@@ -55,12 +53,13 @@ def test_a_plane_needs_its_neighbours_along_one_axis_at_a_time_and_no_other_posi
 
 @pytest.mark.parametrize("beyond", [0, 5, 11])
 def test_the_halo_serves_awkward_pixels_at_the_very_edge_of_what_the_network_sees(vst, beyond):
-    window = planner_for({"Y": 256, "X": 256}, Settings()).around({"X": range(200, 256)})
-    edge = 200 - NETWORKS["builtin"].reach
-    image = noisy_cells()[0].astype(np.float32)
+    plan = Plan({"Y": 256, "X": 512}, Settings())
+    window = plan.reading.around({"X": range(400, 512)})
+    edge = plan.network.around(plan.light.around(window.core).padded).padded["X"].start
+    image = np.tile(noisy_cells()[0], 2).astype(np.float32)
     # Zeros are a border only in a run of 16, and that decides what fills the hole beside them.
     image[60:120, edge - beyond : edge + 20] = np.nan
     image[90, edge - beyond - 16 : edge - beyond] = 0
-    pipeline = Pipeline(vst.transforms[0], finish(load_denoiser("builtin", "cpu")))
-    whole, part = (pipeline.stabilise(one[None]) for one in (image, image[window.read]))
-    torch.testing.assert_close(part.noisy[..., edge - 256 :], whole.noisy[..., edge:])
+    stabiliser = Stabiliser(vst.transforms[0], torch.device("cpu"))
+    whole, part = (stabiliser.forward(one[None]) for one in (image, image[window.read]))
+    torch.testing.assert_close(part.noisy[..., edge - 512 :], whole.noisy[..., edge:])

@@ -3,14 +3,20 @@
 import numpy as np
 import pytest
 import torch
+import torch.fx.experimental._config
 
 import napari_noise2vst as n2v
 from napari_noise2vst.networks.builtin import BuiltinNetwork
 from napari_noise2vst.networks.contract import BuiltinDenoiser
 from napari_noise2vst.networks.table import NETWORKS
 from napari_noise2vst.noise.sample import prepare
+from napari_noise2vst.run.matching import Match
+from napari_noise2vst.run.neighbours import Neighbour
 from napari_noise2vst.run.pipeline import Pipeline
-from napari_noise2vst.vst import fast, paper
+from napari_noise2vst.run.stabilising import Stabiliser
+from napari_noise2vst.vst import paper
+from napari_noise2vst.vst.refinement import Refinement
+from napari_noise2vst.vst.start import closed_form
 from scenes import noisy_cells, noisy_stack, rms
 
 META = torch.device("meta")
@@ -33,7 +39,9 @@ def dataless():
 
 def test_a_fast_step_stays_on_the_device_and_never_waits_for_it(dataless):
     sample = prepare(noisy_stack(4))
-    assert fast._Refinement(sample, fast.closed_form(sample), dataless, 0).step(0).device == META
+    refinement = Refinement(sample, closed_form(sample), dataless, 0)
+    refinement.step()
+    assert (refinement.coefficients.device, refinement.steps) == (META, 1)
 
 
 def test_paper_steps_stay_on_the_device_until_they_report(dataless, monkeypatch):
@@ -45,11 +53,19 @@ def test_paper_steps_stay_on_the_device_until_they_report(dataless, monkeypatch)
 
 
 def test_denoising_stays_on_the_device(dataless, vst, monkeypatch):
-    pipeline = Pipeline(vst.transforms[0], dataless)
+    stabiliser = Stabiliser(vst.transforms[0], META)
+    pipeline = Pipeline(stabiliser, dataless, dataless)
     monkeypatch.setattr(torch.Tensor, "any", lambda _: True)  # Takes every branch that waits.
-    planes = pipeline.stabilise(noisy_stack(2, size=37))
-    result = pipeline.restore(planes, (slice(None), slice(8, 30)))["result"]
-    assert (result.device, result.shape) == (META, (2, 37, 22))
+    monkeypatch.setattr(torch.fx.experimental._config, "meta_nonzero_assume_all_nonzero", True)
+    planes = stabiliser.forward(noisy_stack(2, size=37))
+    beside = [
+        Neighbour(1, Match(2, -3), planes.noisy[0], present) for present in (None, planes.noisy[1])
+    ]
+    evidence = pipeline.weigh(planes.noisy, [[beside, beside]], (slice(0, 37), slice(0, 37)))
+    outputs = pipeline.finish(
+        planes, pipeline.estimate(planes.noisy, evidence), 0.5, ["result", "uncertainty"]
+    )
+    assert [(one.device, one.shape) for one in outputs.values()] == [(META, (2, 37, 37))] * 2
 
 
 @pytest.mark.parametrize("device", GPUS)

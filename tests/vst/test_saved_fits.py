@@ -20,7 +20,11 @@ def test_a_saved_fit_is_small_and_gives_the_same_pixels(vst, tmp_path):
 def test_a_file_of_format_1_still_opens_whole():
     path = Path(__file__).with_name("format_1.vst.json")
     loaded, (noisy, truth) = n2v.VST.load(path), noisy_cells()
-    assert loaded.to_dict() == json.loads(path.read_bytes())
+    stored, now = json.loads(path.read_bytes()), loaded.to_dict()
+    (before,), (after,) = stored.pop("transforms"), now.pop("transforms")
+    assert now == stored | {"version": 2} and before.items() <= after.items()
+    series = np.stack([noisy_cells(seed=seed)[0] for seed in range(5)])
+    assert gain_db(n2v.denoise(series, loaded, axes="TYX"), series, truth) > 11
     assert gain_db(n2v.denoise(noisy, loaded), noisy, truth) > 8
 
 
@@ -78,3 +82,15 @@ def test_a_fit_for_other_data_is_refused(vst, image, reason):
 def test_a_fit_of_a_blank_channel_does_not_pass_noise_off_as_denoised():
     with pytest.raises(n2v.FitMismatchError, match="it has noise"):
         n2v.denoise(noisy_cells()[0], n2v.fit(np.zeros((64, 64))))
+
+
+def test_a_fit_is_checked_throughout_the_stack_and_suits_the_stack_that_it_came_from(vst):
+    series = np.stack(
+        [noisy_cells(gain=8 if n < 7 else 40, seed=n)[0][:128, :128] for n in range(9)]
+    )
+    with pytest.raises(n2v.FitMismatchError, match="in 2 of the 8 planes"):
+        n2v.denoise(series, vst, axes="TYX")
+    own = n2v.VST.from_dict(n2v.fit(series, axes="TYX").to_dict())
+    np.testing.assert_array_equal(
+        n2v.denoise(series, own, axes="TYX"), n2v.denoise(series, axes="TYX")
+    )

@@ -5,8 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_noise2vst as n2v
+import responses
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.vst import paper, start
+from napari_noise2vst.networks.loading import load_denoiser
+from napari_noise2vst.support.progress import finish
+from napari_noise2vst.vst import fast, paper, start
 from napari_noise2vst.vst.blindspot import BlindSpots
 from napari_noise2vst.vst.spline import from_rises, interpolate
 from scenes import gain_db, noisy_cells
@@ -24,15 +27,12 @@ def test_any_parameters_give_an_increasing_invertible_spline(seed):
     assert torch.allclose(interpolate(knots, knots, values), values)
 
 
-@given(st.integers(0, 2), st.integers(0, 2), st.integers(0, 2), st.integers(0, 2))
-def test_the_blind_spot_hides_every_pixel_within_its_radius(radius_y, radius_x, top, left):
-    spots = BlindSpots((3 + 3 * radius_y, 3 + 3 * radius_x), (radius_y, radius_x))
-    image = torch.rand(1, 30, 30, requires_grad=True)
+@given(st.integers(3, 4), st.integers(0, 2), st.integers(0, 2))
+def test_the_blind_spot_hides_every_scored_pixel_and_no_other(period, top, left):
+    spots, image = BlindSpots((period, period)), torch.rand(1, 30, 30, requires_grad=True)
     spots.hide(image, (top, left)).sum().backward()
-    y, x = top + spots.period[0], left + spots.period[1]
-    assert not image.grad[0, y - radius_y : y + radius_y + 1, x - radius_x : x + radius_x + 1].any()
-    assert image.grad[0, y + radius_y + 1, x] > 0
-    assert spots.scored(image, (top, left))[0, 1, 1] == image[0, y, x]
+    assert not spots.scored(image.grad, (top, left)).any()
+    assert (image.grad == 0).sum() == spots.scored(image, (top, left)).numel()
 
 
 def test_a_single_hidden_pixel_is_the_mean_of_its_four_neighbours():
@@ -58,10 +58,26 @@ def test_the_blind_spot_steps_mend_a_wrong_start(monkeypatch):
         return knots, 0.6 * values
 
     monkeypatch.setattr(start, "stabilising_spline", too_flat)
-    (transform,) = n2v.fit(noisy_cells()[0]).transforms
-    assert np.ptp(transform.forward(transform.span)) > 1.1 * np.ptp(
-        transform.initial(transform.span)
+    steps = list(
+        fast.fit_fast(noisy_cells(512)[0][None], finish(load_denoiser("builtin", "cpu")), 0)
     )
+    transform, losses = steps[-1].transform, steps[-1].losses
+    levels = np.array([110, 350])
+    assert np.ptp(transform.forward(levels)) / np.ptp(transform.initial(levels)) == pytest.approx(
+        1 / 0.6, rel=0.12
+    )
+    assert len(losses) > 3 and sorted(losses, reverse=True) == list(losses)
+
+
+def test_learning_stops_at_once_where_the_start_is_right():
+    *_, last = fast.fit_fast(noisy_cells()[0][None], finish(load_denoiser("builtin", "cpu")), 0)
+    assert len(last.losses) == 2
+    np.testing.assert_allclose(last.transform.values, last.transform.start, atol=1e-6)
+
+
+@pytest.mark.parametrize("response", responses.RESPONSES)
+def test_a_bent_response_is_learned(response):
+    assert responses.shortfall(response, size=384) < 0.2
 
 
 def test_the_paper_recipe_has_its_130_parameters_and_learns(monkeypatch):

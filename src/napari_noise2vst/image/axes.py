@@ -6,6 +6,7 @@ from napari_noise2vst.errors import InputError
 
 UNKNOWN = "?"
 MOST_GUESSED_CHANNELS = 8
+_MOST_CHANNELS_LAST, _PLANE_OVER_CHANNELS = 60, 4
 _SPARE = "ZTPABDEFGHJKLMNOUVW"
 _WORDS = {
     "T": ("t", "time", "frame", "frames", "timepoint"),
@@ -43,6 +44,11 @@ def check_axes(axes: str, shape: Sequence[int]) -> str:
     return letters
 
 
+def _are_channels_last(rows: int, columns: int, last: int) -> bool:
+    """Spectral and multiplexed images are far more often this shape than strips of a series."""
+    return last <= _MOST_CHANNELS_LAST and _PLANE_OVER_CHANNELS * last <= min(rows, columns)
+
+
 def guess_axes(shape: Sequence[int], known: str | None = None) -> str:
     """Letters for `shape`, keeping those of `known` that are not "?".
 
@@ -54,6 +60,9 @@ def guess_axes(shape: Sequence[int], known: str | None = None) -> str:
     def unnamed(longer_than: int = 0) -> list[int]:
         return [i for i, size in enumerate(shape) if letters[i] == UNKNOWN and size > longer_than]
 
+    sides = [shape[index] for index in unnamed(MOST_GUESSED_CHANNELS)]
+    if len(sides) > 2 and not set("CSYX") & set(letters) and _are_channels_last(*sides[-3:]):
+        letters[unnamed(MOST_GUESSED_CHANNELS)[-1]] = "C"
     wanted = [letter for letter in "XY" if letter not in letters]
     for threshold in (MOST_GUESSED_CHANNELS, 1, 0):
         if len(candidates := unnamed(threshold)) >= len(wanted):

@@ -19,6 +19,12 @@ _LEAST_CACHED = 2**24  # A small file is decoded once, however many passes it ge
 _SMALLEST_SIDE = 512  # Smaller chunks are fetched together, since each fetch has a fixed cost.
 
 
+def loaded(part: Any) -> NDArray[Any]:
+    """A slice of any array, in memory."""
+    # dask's callbacks are global, and napari's cache breaks if another thread borrows them.
+    return np.asarray(part.compute(callbacks=()) if hasattr(part, "dask") else part)
+
+
 def _starts(lengths: Lengths, size: int) -> Sequence[int]:
     if isinstance(lengths, Sequence):
         return list(itertools.accumulate(lengths[:-1], initial=0))
@@ -94,7 +100,7 @@ class _Remembered(Chunked):
     def _fetch(self, index: Index) -> NDArray[Any]:
         with self._lock:
             if index not in self._kept:
-                self._kept[index] = np.asarray(self._array[self.extent(index)])
+                self._kept[index] = loaded(self._array[self.extent(index)])
                 self._room -= self._kept[index].nbytes
                 while self._room < 0 and len(self._kept) > 1:
                     self._room += self._kept.popitem(last=False)[1].nbytes
@@ -115,3 +121,16 @@ def remembering(array: Any, plane: Sequence[int]) -> Any:
         sizes[axis] = array.shape[axis]
     capacity = min(max(itemsize * math.prod(sizes), _LEAST_CACHED), MOST_CACHED)
     return _Remembered(array, chunks, capacity)
+
+
+def of_frames(
+    shape: Sequence[int], dtype: DTypeLike, leading: int, read: Callable[[Index], Any]
+) -> Chunked:
+    """An array that `read` gives a frame at a time, by its `leading` indices, to one thread."""
+    lock, frame = threading.Lock(), (*[1] * leading, *shape[leading:])
+
+    def load(index: Index) -> NDArray[Any]:
+        with lock:
+            return np.array(read(index[:leading]), dtype).reshape(frame)
+
+    return Chunked(shape, dtype, frame, load)

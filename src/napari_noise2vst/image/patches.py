@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.image.stack import Plane, Stack
 from napari_noise2vst.support.progress import Progress
 
 FEWEST_PIXELS = 256
@@ -17,6 +17,7 @@ _SIDE, _PIXELS = 128, 512 * 512
 _PLANES, _MOST_PATCHES = 8, 256
 _LARGEST_WHOLE_READ = 4096 * 4096
 _PATCHES_FROM_HUGE_PLANE = 48
+_PROBE = 256
 _PAPER_SIDE, _PAPER_PIXELS = 2048, 2**24
 _READING = "Reading the image"
 
@@ -109,12 +110,26 @@ def draw_patches(stack: Stack, channel: int) -> Generator[Progress, None, NDArra
     return np.stack([found[rank][1] for rank in ranks])
 
 
-def glance_places(stack: Stack, channel: int) -> list[tuple[int | slice, ...]]:
-    """Keys of a few small patches in one plane: enough for a first look at its noise."""
-    places = cells(stack.plane_shape, 64)
-    chosen = np.random.default_rng(0).permutation(len(places))[:6]
-    plane = stack.plane(channel, stack.planes_per_channel // 2)
-    return [stack.key(plane, *places[index]) for index in chosen]
+def probe_places(shape: tuple[int, int]) -> list[tuple[slice, slice]]:
+    """Up to four patches that stand for a plane, the same however the work is cut up."""
+    along = []
+    for size in shape:
+        length = size if size <= _PROBE else min(_PROBE, size // 2)
+        starts = (
+            {0}
+            if size == length
+            else {(size - 2 * length) // 3, size - (size - 2 * length) // 3 - length}
+        )
+        along.append([slice(start, start + length) for start in sorted(starts)])
+    return list(itertools.product(along[0], along[1]))
+
+
+def probes_of(stack: Stack, plane: Plane) -> NDArray[Any]:
+    return np.stack([stack.read(plane, *place) for place in probe_places(stack.plane_shape)])
+
+
+def planes_throughout(stack: Stack, channel: int, count: int = _PLANES) -> list[Plane]:
+    return [stack.plane(channel, number) for number in evenly(stack.planes_per_channel, count)]
 
 
 def draw_planes(

@@ -1,7 +1,7 @@
 """Pixels on their way from the network, or from a finished stack, to a layer or a file."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,9 +22,16 @@ class Piece:
     columns: slice
     pixels: NDArray[Any]
 
-    def place(self, stack: Stack, target: Any) -> None:
-        """Write it into `target`, an array of the stack's shape."""
-        target[stack.key(self.plane, self.rows, self.columns)] = stack.oriented(self.pixels)
+    def place(self, stack: Stack, target: Any, part: Mapping[str, range] | None = None) -> None:
+        """Write it into `target`, an array of the stack's shape, or of that `part` of it."""
+        starts = [part[axis].start if part and axis in part else 0 for axis in stack.axes]
+        key = (
+            slice(at.start - start, at.stop - start) if isinstance(at, slice) else at - start
+            for at, start in zip(
+                stack.key(self.plane, self.rows, self.columns), starts, strict=True
+            )
+        )
+        target[*key] = stack.oriented(self.pixels)
 
 
 @dataclass(frozen=True)
@@ -37,10 +44,11 @@ class Produced(Progress):
 
     @property
     def piece(self) -> Piece:
-        return self.outputs["result"]
+        """The first output."""
+        return next(iter(self.outputs.values()))
 
 
-def stored_pieces(stack: Stack) -> Iterator[Produced]:
+def stored_pieces(stack: Stack, output: str = "result") -> Iterator[Produced]:
     """A finished stack, for the code that otherwise takes fresh pieces."""
     height, width = stack.plane_shape
     band = max(1, _PIXELS_PER_PIECE // width)
@@ -51,4 +59,4 @@ def stored_pieces(stack: Stack) -> Iterator[Produced]:
             pixels = stack.read(plane, rows)
             done += pixels.size
             piece = Piece(plane, rows, slice(0, width), pixels)
-            yield Produced("Writing", done, total, {"result": piece}, pixels, rows.stop == height)
+            yield Produced("Writing", done, total, {output: piece}, pixels, rows.stop == height)

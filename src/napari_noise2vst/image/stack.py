@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from napari_noise2vst.errors import InputError
 from napari_noise2vst.image.axes import check_axes, guess_axes, named_axes
-from napari_noise2vst.image.chunks import longest, remembering
+from napari_noise2vst.image.chunks import loaded, longest, remembering
 from napari_noise2vst.image.limits import check_size
 from napari_noise2vst.image.metadata import WHITE, Colour, Metadata
 
@@ -66,6 +66,9 @@ class Stack:
     axes: str
     metadata: Metadata = field(default_factory=Metadata)
     files: tuple[Path, ...] = ()  # Where the pixels come from; never overwritten.
+    are_axes_guessed: bool = False  # The file names some of them, or none.
+    remarks: tuple[str, ...] = ()  # What the user should know of how the file was read.
+    is_thumbnail: bool = False
 
     def __post_init__(self) -> None:
         _check_pixels(self.data)
@@ -147,6 +150,13 @@ class Stack:
             number, position[axis] = divmod(number, self.size(axis))
         return tuple(position[axis] for axis in self.plane_axes)
 
+    def number_of(self, plane: Plane) -> int:
+        """The inverse of `plane`."""
+        number = 0
+        for axis, index in sorted(self.position(plane).items()):
+            number = number if axis in "CS" else number * self.size(axis) + index
+        return number
+
     def planes(self, channels: Sequence[int]) -> Iterator[Plane]:
         pairs = itertools.product(channels, range(self.planes_per_channel))
         return itertools.starmap(self.plane, pairs)
@@ -172,6 +182,6 @@ class Stack:
         return remembering(self.data, [self.axes.index(axis) for axis in "YX"])
 
     def read(self, plane: Plane, rows: slice = ALL, columns: slice = ALL) -> NDArray[Any]:
-        stored = np.asarray(self._remembered[self.key(plane, rows, columns)])
+        stored = loaded(self._remembered[self.key(plane, rows, columns)])
         pixels: NDArray[Any] = self.oriented(stored)
         return pixels

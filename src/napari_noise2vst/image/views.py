@@ -1,10 +1,13 @@
 """Arrays that combine other arrays without reading them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from napari_noise2vst.image.chunks import loaded
 from napari_noise2vst.image.stack import Array
 
 
@@ -21,22 +24,29 @@ class Joined:
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key[0], slice):
             return np.stack([self[n, *key[1:]] for n in range(self.shape[0])[key[0]]])
-        return np.asarray(self.channels[key[0]][key[1:]], self.dtype)
-
-    def __setitem__(self, key: Any, pixels: Any) -> None:
-        self.channels[key[0]][key[1:]] = pixels
+        return np.asarray(loaded(self.channels[key[0]][key[1:]]), self.dtype)
 
 
-class Difference:
-    """One array minus another, computed for the slices that are looked at."""
+class Computed:
+    """A function of arrays of one shape, worked out for the slices that are looked at."""
 
     dtype = np.dtype(np.float32)
 
-    def __init__(self, minuend: Array, subtrahend: Array) -> None:
-        self._arrays = minuend, subtrahend
-        self.shape, self.ndim = tuple(minuend.shape), len(minuend.shape)
+    def __init__(self, function: Callable[..., Any], *arrays: Array) -> None:
+        self._function, self._arrays = function, arrays
+        self.shape, self.ndim = tuple(arrays[0].shape), len(arrays[0].shape)
+        self.size = math.prod(self.shape)
 
     def __getitem__(self, key: Any) -> Any:
-        first, second = (np.asarray(array[key]) for array in self._arrays)
-        with np.errstate(invalid="ignore"):  # Infinite pixels stay infinite in a result.
-            return np.subtract(first, second, dtype=np.float64).astype(np.float32)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(
+                self._function(*(loaded(one[key]) for one in self._arrays)), self.dtype
+            )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[...], dtype)
+
+
+def removed(raw: NDArray[Any], denoised: NDArray[Any]) -> NDArray[Any]:
+    """Nothing was removed from a pixel that is not finite."""
+    return np.where(np.isfinite(raw), np.subtract(raw, denoised, dtype=np.float64), 0)

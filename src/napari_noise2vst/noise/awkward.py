@@ -12,7 +12,6 @@ from napari_noise2vst.networks.table import GRID
 REACH = 32  # No answer here, nor a chain of them, looks farther than this.
 _RUN = 16
 _FILL_RADII = (1, 3, 12)
-_STEEP, _TOO_STEEP = 30.0, 90.0  # In noise deviations across 3 pixels.
 _SPIKE_HEIGHT = 12.0  # In noise deviations above the neighbours.
 
 
@@ -38,6 +37,18 @@ def long_runs(mask: Tensor) -> Tensor:
         if mask.shape[axis] >= _RUN:
             runs |= _spread(_spread(mask, axis, _RUN, erode=True), axis, _RUN, erode=False)
     return runs
+
+
+def absent(raw: Tensor, padding: float | None) -> Tensor:
+    """Pixels that hold no measurement: not finite, or part of a border of `padding`."""
+    missing = ~(raw.abs() < torch.inf)
+    return missing if padding is None else missing | long_runs(raw == padding)
+
+
+def holes(missing: Tensor) -> Tensor:
+    """The `missing` pixels that have no measured one beside them."""
+    inner = _spread(F.pad(missing, (1, 1, 1, 1), value=True), 1, 3, erode=True)
+    return _spread(inner, 2, 3, erode=True)
 
 
 def plateaus(images: Tensor, level: float) -> Tensor:
@@ -81,14 +92,6 @@ def spikes(stabilised: Tensor, darkest: Tensor, missing: Tensor) -> Tensor:
     if (sunken := stabilised < darkest - _SPIKE_HEIGHT).any():
         found |= sunken & stand_out(-stabilised)
     return found
-
-
-def steepness(stabilised: Tensor) -> Tensor | None:
-    """From 0 to 1, how far a pixel's neighbours span more than a network can follow exactly."""
-    if not (stabilised.max() - stabilised.min() > _STEEP).any():
-        return None
-    spread = F.max_pool2d(stabilised, 3, 1, 1) + F.max_pool2d(-stabilised, 3, 1, 1)
-    return ((spread - _STEEP) / (_TOO_STEEP - _STEEP)).clamp_(0, 1)
 
 
 def _box_mean(images: Tensor, radius: int) -> Tensor:

@@ -1,5 +1,6 @@
 """Small blocks of a sample, split into cosines and grouped by brightness."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 
@@ -12,7 +13,8 @@ from torch import Tensor
 from napari_noise2vst.noise.records import Floats
 from napari_noise2vst.noise.sample import Sample
 
-SIDE = 8
+SIDE, TAPERED_SIDE = 8, 16
+_TAPER = 7.0  # Kaiser's beta: the leak of a pattern of 20,000 photons stays below its noise.
 _FEWEST_IN_GROUP = 16
 _GROUPS = 10
 _FULL_ENOUGH = 0.9  # Of the usual share of measured pixels: less is the edge of a border or mask.
@@ -38,6 +40,7 @@ class Blocks:
     means: Floats
     energy: NDArray[np.float32]  # (blocks, 8, 8), or less for narrow planes: squared coefficients.
     groups: tuple[slice, ...]  # Runs of blocks of like brightness.
+    patches: NDArray[np.intp]  # The patch that each block is from.
     are_holed: bool  # So many pixels were filled in that the spectrum is not the noise's.
 
     @property
@@ -53,11 +56,12 @@ class Blocks:
         return np.asarray(np.einsum("nij,ij->n", self.energy, weights), np.float64)
 
 
-def _groups(means: Floats) -> tuple[slice, ...]:
+def _groups(means: Floats, steps: int | None = None) -> tuple[slice, ...]:
     # Equal counts serve the crowded dark end, and even steps the sparse bright one.
     count = len(means)
-    steps = means[0] + (means[-1 - count // 500] - means[0]) * np.linspace(0, 1, _GROUPS + 1) ** 2
-    cuts = np.union1d(np.searchsorted(means, steps), np.arange(_GROUPS) * count // _GROUPS)
+    shares = np.linspace(0, 1, _GROUPS + 1) ** 2 if steps is None else np.linspace(0, 1, steps + 1)
+    levels = means[0] + (means[-1 - count // 500] - means[0]) * shares
+    cuts = np.union1d(np.searchsorted(means, levels), np.arange(_GROUPS) * count // _GROUPS)
     starts = [0]
     for cut in cuts:
         if min(cut - starts[-1], count - cut) >= _FEWEST_IN_GROUP:
@@ -65,15 +69,23 @@ def _groups(means: Floats) -> tuple[slice, ...]:
     return tuple(map(slice, starts, [*starts[1:], count]))
 
 
-def split(sample: Sample) -> Blocks:
-    """The blocks of `sample` that are mostly measurements and not saturated."""
+def split(sample: Sample, most: int | None = None, groups: int | None = None) -> Blocks:
+    """The blocks of `sample` that are mostly measurements and not saturated.
+
+    There are about `most`, in `groups` even steps of brightness if that is given.
+    """
     rows, columns = (min(SIDE, size) for size in sample.patches.shape[1:])
+    apart = (
+        1 if most is None else max(1, round(math.sqrt(sample.patches.numel() / most) / (SIDE // 2)))
+    )
 
     def cut(images: Tensor) -> Tensor:
-        windows = images.unfold(1, rows, rows // 2).unfold(2, columns, columns // 2)
+        windows = images.unfold(1, rows, apart * (rows // 2)).unfold(
+            2, columns, apart * (columns // 2)
+        )
         return windows.reshape(-1, rows * columns)
 
-    share = cut((sample.present & ~sample.saturated).float()).mean(1)
+    share = everywhere = cut((sample.present & ~sample.saturated).float()).mean(1)
     usable = (share >= _FULL_ENOUGH * share[share > 0].median().nan_to_num()).nonzero()[:, 0]
     values = cut(sample.patches)
     # Rounded, so that blocks of equal counts keep their order at any gain and offset.
@@ -84,6 +96,34 @@ def split(sample: Sample) -> Blocks:
     return Blocks(
         means.numpy(),
         energy.view(-1, rows, columns).numpy(),
-        _groups(means.numpy()),
+        _groups(means.numpy(), groups),
+        usable[order].numpy() // (len(everywhere) // len(sample.patches)),
         bool(share.median() < _HOLED),
+    )
+
+
+def split_tapered(sample: Sample) -> Blocks | None:
+    """Larger blocks that fade towards their edges, so that a strong cosine leaks into no other."""
+    if min(sample.patches.shape[1:]) < TAPERED_SIDE:
+        return None
+
+    def cut(images: Tensor) -> Tensor:
+        side, step = TAPERED_SIDE, TAPERED_SIDE // 2
+        return images.unfold(1, side, step).unfold(2, side, step).reshape(-1, side, side)
+
+    whole = cut(sample.present & ~sample.saturated).flatten(1).float().mean(1) > _FULL_ENOUGH
+    if whole.sum() < _FEWEST_IN_GROUP:
+        return None
+    taper = np.kaiser(TAPERED_SIDE, _TAPER)
+    tapered = cosines(TAPERED_SIDE) * taper
+    basis = torch.from_numpy(tapered / np.linalg.norm(tapered, axis=1, keepdims=True)).float()
+    weights, values = (
+        torch.from_numpy(taper**2 / (taper**2).sum()).float(),
+        cut(sample.patches)[whole],
+    )
+    means, order = (values @ weights @ weights).sort(stable=True)
+    energy = (basis @ (values[order] - means[:, None, None]) @ basis.T).square_()
+    patches = whole.nonzero()[order, 0] // (len(whole) // len(sample.patches))
+    return Blocks(
+        means.double().numpy(), energy.numpy(), _groups(means.numpy()), patches.numpy(), False
     )

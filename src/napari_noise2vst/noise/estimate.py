@@ -1,15 +1,18 @@
 """Deciding what kind of noise an image has. In doubt it is independent, which removes less."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.noise.blocks import SIDE, Blocks
+from napari_noise2vst.noise.blocks import SIDE, Blocks, split_tapered
+from napari_noise2vst.noise.curve import has_noise
 from napari_noise2vst.noise.flattest import flattest_of
 from napari_noise2vst.noise.hump import hump_is_noise, hump_spectrum
+from napari_noise2vst.noise.patterns import floor_under_pattern
 from napari_noise2vst.noise.records import Floats
+from napari_noise2vst.noise.sample import Sample
 from napari_noise2vst.noise.separable import separable_spectrum
 from napari_noise2vst.noise.spectrum import (
     COARSEST,
@@ -22,6 +25,7 @@ from napari_noise2vst.noise.spectrum import (
     Spectrum,
     independent,
 )
+from napari_noise2vst.noise.variance import Measured, measure
 
 _FEWEST_FOR_A_SPECTRUM = 64  # Blocks.
 _EXPLAINS_A_HUMP = 0.3  # Correlated this much along both axes, the noise needs no other cause.
@@ -73,3 +77,20 @@ def estimate_spectrum(blocks: Blocks, step: float) -> Spectrum | None:
     return replace(
         independent(blocks), band=widest_level_band(levellest.pooled, blocks.frequency, count)
     )
+
+
+@dataclass(frozen=True)
+class Noise:
+    blocks: Blocks  # Tapered, if the image has a pattern.
+    spectrum: Spectrum
+    measured: Measured
+
+
+def noise_of(sample: Sample, blocks: Blocks) -> Noise | None:
+    """What the noise of `sample`, which was split into `blocks`, is like; None if it has none."""
+    if (spectrum := estimate_spectrum(blocks, sample.step)) is None:
+        return None
+    if (tapered := split_tapered(sample)) and (floor := floor_under_pattern(tapered)):
+        blocks, spectrum = tapered, floor
+    measured = measure(blocks, spectrum)
+    return Noise(blocks, spectrum, measured) if has_noise(measured) else None

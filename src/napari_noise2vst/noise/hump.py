@@ -23,6 +23,7 @@ _BROAD = 0.145  # Cosine 5 over cosine 2: above for FMD's widefield noise, below
 _ENOUGH_CONTRAST = 1.5  # With less, brightness varies only by the hump itself, and tells nothing.
 _LIKE_THE_FLOOR = (0.5, 2.6)  # The hump's height in bright blocks over that in dark ones.
 _DARKEST, _DARK, _BRIGHT = 0, 0.15, 0.9  # Ranks among the blocks.
+_WITH_BLOTCHES = 1.45  # Of the variance. FMD's colour camera has blotches larger than a block.
 _MEASURED_ABOVE = 0.25  # Of `Blocks.frequency`: the hump leaves too little in the fine cosines.
 
 
@@ -69,4 +70,6 @@ def hump_spectrum(blocks: Blocks, spectrum: Floats) -> Spectrum:
     """Noise that fills the whole spectrum of the flattest blocks."""
     spectrum = np.where(COARSEST, (spectrum[:2, 2].mean() + spectrum[2, :2].mean()) / 2, spectrum)
     correlation = correlation_of(lags_of(spectrum.mean(1), 0), lags_of(spectrum.mean(0), 0))
-    return Spectrum(correlation, spectrum / spectrum.mean(), blocks.frequency > _MEASURED_ABOVE)
+    return Spectrum(
+        correlation, spectrum / spectrum.mean() / _WITH_BLOTCHES, blocks.frequency > _MEASURED_ABOVE
+    )

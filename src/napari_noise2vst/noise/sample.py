@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.noise import awkward
+from napari_noise2vst.noise import awkward, drawings
 from napari_noise2vst.noise.records import Floats, Guards
 
 _FEWEST_MEASURED = 64
@@ -17,6 +17,7 @@ _COMMON_VALUE = 0.1  # A value that fills this share of the picture is a count, 
 # Along a straight border 3 of a pixel's 9 are its value; around stray photons, most are.
 _SURROUNDED = 0.42
 _SPIKE_OVER_RISES = 10  # Times the 90th centile of how far pixels stand above their neighbours.
+_MORE_THAN_HOT = 0.004  # Of the pixels; cameras have under 0.002 that are this hot.
 _OUTLYING_SHARE = 2000  # One pixel in so many lies beyond each end of the ordinary range.
 _RANGE_OVER_BULK = 3  # A few very bright beads must not squeeze everything else into a corner.
 
@@ -71,8 +72,21 @@ def _spikes(patches: Tensor, present: Tensor) -> Tensor:
     return height > float(max(bright - dark, _SPIKE_OVER_RISES * np.quantile(rises, 0.9)))
 
 
+def are_photons(patches: Tensor, present: Tensor, spikes: Tensor) -> bool:
+    """Whether the `spikes` are the picture: single photons on an analogue detector's offset.
+
+    Hot pixels are fewer, and leave a picture when they are taken away.
+    """
+    if spikes.sum() < _MORE_THAN_HOT * present.sum() or min(patches.shape[1:]) < 8:
+        return False
+    rest = patches.masked_fill(spikes | ~present, torch.nan)
+    blocks = rest.unfold(1, 8, 8).unfold(2, 8, 8).nanmean((3, 4)).numpy()
+    dark, bright = np.nanquantile(blocks, [0.05, 0.95])
+    return bool(bright - dark < np.nanstd(rest.numpy()))
+
+
 def prepare(patches: NDArray[Any]) -> Sample | None:
-    """The sample made of raw `patches`, or None if they hold nothing that varies."""
+    """The sample made of raw `patches`, or None if they are blank or drawn."""
     exact = np.asarray(patches, np.float64)
     raw = torch.from_numpy(exact.astype(np.float32))
     present = raw.isfinite()
@@ -80,6 +94,8 @@ def prepare(patches: NDArray[Any]) -> Sample | None:
     if padding is not None:
         present &= ~awkward.long_runs(raw == padding)
     if present.sum() < _FEWEST_MEASURED or min(raw.shape[1:]) < 2:
+        return None
+    if drawings.is_a_mask(exact) or drawings.are_labels(exact):
         return None
 
     def scaled(ordinary: Tensor) -> tuple[Tensor, Floats, float, float, float]:
@@ -94,7 +110,8 @@ def prepare(patches: NDArray[Any]) -> Sample | None:
         return torch.from_numpy(working.clip(-1e6, 1e6)).float(), ranked, low, high - low, top
 
     working, ranked, origin, unit, top = scaled(present)
-    if (spikes := _spikes(working, present) | _spikes(-working, present)).any():
+    spikes = _spikes(working, present) | _spikes(-working, present)
+    if spikes.any() and not are_photons(working, present, spikes):
         present &= ~spikes
         working, ranked, origin, unit, top = scaled(present)
     if unit == 0:
@@ -111,3 +128,14 @@ def prepare(patches: NDArray[Any]) -> Sample | None:
         step=float(gaps[gaps > 0].min() / unit),
         guards=Guards(padding, plateau),
     )
+
+
+def glimpse(patches: NDArray[Any], guards: Guards, span: tuple[float, float]) -> Sample:
+    """A quick sample of `patches` from a detector whose `guards` and `span` are known."""
+    origin, unit = span[0], span[1] - span[0]
+    raw = torch.from_numpy(patches.astype(np.float32))
+    working = torch.from_numpy(((patches - np.float64(origin)) / unit).astype(np.float32))
+    missing = awkward.absent(raw, guards.padding)
+    working = awkward.filled(working.masked_fill_(missing, 0).clamp_(-1e6, 1e6), missing)
+    saturated = awkward.plateaus(raw, guards.plateau)
+    return Sample(working, ~missing, saturated, origin, unit, span[1], 0, guards)

@@ -15,6 +15,7 @@ _FLAT = 1.6  # Coarse over fine energy; pure noise passes nineteen times in twen
 _FEWEST_FLAT = 0.2  # Where every block holds structure, this share must serve.
 _PURE, _LEAST_PURITY = 2, 0.05  # A measurement counts less once structure is twice the noise.
 _ENOUGH_BLOCKS = 200  # More do not count more: the background would outvote the specimen.
+_NEARLY_PURE, _FEWEST_PURE = 0.5, 30
 _TRUSTED = 0.3  # Of the best measurement's weight, for it to be shown and compared.
 
 
@@ -25,6 +26,7 @@ class Measured:
     levels: Floats
     variances: Floats
     weights: Floats
+    is_pure: NDArray[np.bool_]  # Measured on many blocks that hold next to nothing but noise.
 
 
 def flat_blocks(noise: Floats, structure: Floats) -> NDArray[np.bool_]:
@@ -52,10 +54,11 @@ def measure(blocks: Blocks, spectrum: Spectrum) -> Measured:
         flat = flat_blocks(noise[group], structure[group])
         variance = noise[group][flat].mean()
         weight = weight_of(variance, structure[group][flat].mean(), flat.sum())
-        rows.append((blocks.means[group][flat].mean(), variance, weight))
-    levels, variances, weights = np.array(rows).T
+        rows.append((blocks.means[group][flat].mean(), variance, weight, flat.sum()))
+    levels, variances, weights, counts = np.array(rows).T
+    is_pure = weights >= _NEARLY_PURE * np.sqrt(counts.clip(_FEWEST_PURE, _ENOUGH_BLOCKS))
     # Sparse counts give several groups one brightness, and rounding must not put them out of order.
-    return Measured(np.maximum.accumulate(levels), variances, weights)
+    return Measured(np.maximum.accumulate(levels), variances, weights, is_pure)
 
 
 def profile_of(sample: Sample, blocks: Blocks, spectrum: Spectrum) -> NoiseProfile:

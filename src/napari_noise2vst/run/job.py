@@ -8,8 +8,9 @@ from napari_noise2vst.image.pieces import Produced
 from napari_noise2vst.image.stack import Plane, Stack
 from napari_noise2vst.networks.loading import load_denoiser
 from napari_noise2vst.run import checking, learning
+from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.sweep import Sweep
-from napari_noise2vst.run.windows import Window
+from napari_noise2vst.run.windows import Cores, Window
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.vst.fit import VST
@@ -20,7 +21,10 @@ if TYPE_CHECKING:
 
 
 class Job:
-    """Call `prepare`, then either `fit` and `produce`, or `produce_on_demand`."""
+    """Call `prepare`, then either `fit` and `produce`, or `produce_on_demand`.
+
+    With a `part`, only those ranges are produced; the fit is still that of the whole stack.
+    """
 
     def __init__(
         self,
@@ -29,13 +33,16 @@ class Job:
         channels: Sequence[int] | None = None,
         client: "Client | None" = None,
         memory: learning.FitMemory | None = None,
+        outputs: tuple[str, ...] = ("result",),
+        part: Cores | None = None,
     ) -> None:
         self.stack, self.settings, self._memory = stack, settings, memory
         self.channels = learning.chosen_channels(stack, channels)
         self.transforms: dict[int, Transform] = {}
         self._given: VST | None = None
-        self._sweep = Sweep(stack, self.transforms, settings, client)
-        self.planner = self._sweep.planner
+        self.part = dict(part or {})
+        self.plan = Plan.of(stack, settings, outputs)
+        self._sweep = Sweep(stack, self.transforms, self.plan, client, self.part)
 
     @property
     def vst(self) -> VST:
@@ -69,8 +76,10 @@ class Job:
         channels = range(self.stack.channel_count)
         return self._sweep.run(window for n in channels for window in self._sweep.windows(n))
 
-    def produce_on_demand(self, wanted: Callable[[], Sequence[Plane]]) -> Iterator[Progress]:
-        """Every piece, those of the planes `wanted` at that moment first, fitting as needed."""
+    def produce_on_demand(
+        self, wanted: Callable[[], Sequence[Plane]], channels: Sequence[int]
+    ) -> Iterator[Progress]:
+        """The pieces of `channels`, the planes `wanted` at that moment first, fitting as needed."""
         finished: set[tuple[Plane, int, int]] = set()
 
         def unfinished(window: Window) -> set[tuple[Plane, int, int]]:
@@ -95,7 +104,8 @@ class Job:
                 for window in self._sweep.windows(channel, cores):
                     yield from produce(window)
 
-        for channel in range(self.stack.channel_count):
+        self._sweep.expect(len(channels))
+        for channel in channels:
             yield from serve_the_view()
             yield from self._fit(channel)
             for window in self._sweep.windows(channel):

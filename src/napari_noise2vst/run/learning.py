@@ -7,18 +7,27 @@ from dataclasses import replace
 import numpy as np
 
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.image.patches import check_enough, draw_patches, draw_planes
+from napari_noise2vst.image.patches import (
+    check_enough,
+    draw_patches,
+    draw_planes,
+    planes_throughout,
+    probes_of,
+)
 from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.networks.devices import repeatable
 from napari_noise2vst.networks.loading import load_denoiser
+from napari_noise2vst.networks.threads import free_cores
 from napari_noise2vst.noise import blocks
 from napari_noise2vst.noise.sample import prepare
 from napari_noise2vst.noise.variance import finest_profile
 from napari_noise2vst.run.events import Learning
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.support.progress import Progress, relay
+from napari_noise2vst.support.progress import Progress, relay, within
 from napari_noise2vst.vst.fast import fit_fast
 from napari_noise2vst.vst.fit import VST
 from napari_noise2vst.vst.paper import fit_paper
+from napari_noise2vst.vst.suitability import with_levels
 from napari_noise2vst.vst.transform import Transform
 
 # Fits by the very pixels that they were learned from, so that no name can confuse two images.
@@ -67,10 +76,14 @@ def fit_channel(
         steps = fit_fast(patches, denoiser, settings.seed)
     activity = f"Learning the noise of {stack.channel_name(channel)}"
     transform = yield from relay(
-        steps, lambda step: Learning(activity, len(step.losses), step.total, channel, step)
+        within(steps, free_cores, lambda: repeatable(denoiser.device)),
+        lambda step: Learning(activity, len(step.losses), step.total, channel, step),
     )
     if transform.profile is None and (sample := prepare(patches)) is not None:
         transform = replace(transform, profile=finest_profile(sample, blocks.split(sample)))
+    if not transform.noiseless:
+        planes = (probes_of(stack, plane) for plane in planes_throughout(stack, channel))
+        transform = with_levels(transform, planes)
     memory[key] = transform
     return transform
 

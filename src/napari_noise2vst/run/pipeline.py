@@ -1,95 +1,95 @@
-"""The arithmetic of denoising: stabilise the planes, run the network, and come back."""
+"""The arithmetic of denoising stabilised planes: the network, the guards, and the way back."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from napari_noise2vst.networks.contract import Denoiser
+from napari_noise2vst.networks.contract import BuiltinDenoiser, Denoiser
+from napari_noise2vst.networks.gate import RINGS, Evidence
 from napari_noise2vst.noise import awkward
-from napari_noise2vst.vst.spline import interpolate
-from napari_noise2vst.vst.transform import Transform
+from napari_noise2vst.run.light import returned_light
+from napari_noise2vst.run.neighbours import Neighbour, add_means
+from napari_noise2vst.run.stabilising import Stabilised, Stabiliser
+from napari_noise2vst.run.steep import mend
 
 _LARGEST_CHANGE = 12.0  # In noise deviations: more than this was not noise.
-_EXTREME = 1e6  # Spans beyond the fitted range; keeps float32 arithmetic finite.
 Rectangle = tuple[slice, slice]
-
-
-@dataclass(frozen=True)
-class Stabilised:
-    """(N, H, W) planes, ready for the network."""
-
-    raw: Tensor
-    noisy: Tensor  # In noise deviations, with the missing pixels filled in.
-    missing: Tensor  # No measurement, or one that the network must not see.
-    kept: Tensor  # Returned as they are.
-
-    def __getitem__(self, key: Any) -> "Stabilised":
-        return Stabilised(*(part[key] for part in vars(self).values()))
-
-    @classmethod
-    def joined(cls, parts: list["Stabilised"]) -> "Stabilised":
-        if len(parts) == 1:
-            return parts[0]
-        return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
+Along = Sequence[Sequence[Neighbour]]  # For each plane, its neighbours along one axis.
 
 
 class Pipeline:
-    """Transform, denoiser and inverse, ready on the denoiser's device.
+    """For planes of one transform. `builtin` also gives the published networks' expected error."""
 
-    It works in coordinates where the transform's span is 0 to 1, so that float32 serves any
-    gain and offset.
-    """
+    def __init__(
+        self, stabiliser: Stabiliser, denoiser: Denoiser, builtin: BuiltinDenoiser
+    ) -> None:
+        self.stabiliser, self.denoiser, self.builtin = stabiliser, denoiser, builtin
+        self.correlation = stabiliser.transform.correlation
 
-    def __init__(self, transform: Transform, denoiser: Denoiser) -> None:
-        self.transform, self.denoiser = transform, denoiser
-        self.is_guarded = transform.recipe != "paper"
-        self.origin, self.unit = transform.span[0], transform.span[1] - transform.span[0]
-        self.knots = self._tensor((transform.knots - self.origin) / self.unit)
-        self.targets = self._tensor((transform.knots + transform.bias - self.origin) / self.unit)
-        self.values = self._tensor(transform.values)
-        self.span = self._tensor(transform.forward(transform.span))
+    def weigh(self, noisy: Tensor, axes: Sequence[Along], place: Rectangle) -> Evidence:
+        """What the neighbours along all `axes` say of the rectangle of `noisy` at `place`."""
+        images, found = noisy[:, *place], []
+        for along in axes:
+            means, counts = images.new_zeros(2, len(images), len(RINGS), *images.shape[1:])
+            for neighbours, own_means, own_counts in zip(along, means, counts, strict=True):
+                add_means(neighbours, place, own_means, own_counts)
+            found.append(self.builtin.weigh(images, means, counts, self.correlation))
+        return sum(found[1:], found[0])
 
-    def _tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(np.array(array, np.float32, order="C")).to(self.denoiser.device)
+    def estimate(self, noisy: Tensor, evidence: Evidence | None) -> list[Tensor]:
+        """The denoised planes, their expected squared error, and how many planes helped."""
+        denoised, error = self.builtin.estimate(noisy, self.correlation, evidence)
+        if self.denoiser is not self.builtin:
+            published = self.denoiser.covering(noisy, self.correlation, self.stabiliser.span)
+            denoised, error = published, error.add_((published - denoised).square_()).clamp_(max=1)
+        if evidence is None:
+            return [denoised, error]
+        helped = (1 + evidence.weights[:, 0, 0]).repeat_interleave(2, 1).repeat_interleave(2, 2)
+        return [denoised, error, helped[:, : noisy.shape[1], : noisy.shape[2]]]
 
-    def _upload(self, planes: NDArray[Any]) -> tuple[Tensor, Tensor]:
-        """`planes` as float32, and in working coordinates."""
-        raw = self._tensor(planes)
-        if np.can_cast(planes.dtype, np.float32):
-            return raw, (raw - self.origin).div_(self.unit)
-        # Subtracting in float64 keeps noise that sits on a huge offset.
-        shifted = (np.asarray(planes, np.float64) - self.origin) / self.unit
-        return raw, self._tensor(shifted)
-
-    def stabilise(self, planes: NDArray[Any]) -> Stabilised:
-        guards = self.transform.guards
-        raw, working = self._upload(planes)
-        kept = missing = ~(raw.abs() < torch.inf)
-        if guards.padding is not None:
-            missing |= awkward.long_runs(raw == guards.padding)
-        working = working.masked_fill_(missing, 0).clamp_(-_EXTREME, _EXTREME)
-        noisy = interpolate(working, self.knots, self.values)
-        if self.is_guarded:
-            missing = missing | awkward.spikes(noisy, self.span[0], missing)
-            kept = missing | awkward.plateaus(raw, guards.plateau)
-        noisy = awkward.filled(noisy.masked_fill_(missing, self.span[0]), missing)
-        return Stabilised(raw, noisy, missing, kept)
-
-    def restore(self, planes: Stabilised, wanted: Rectangle) -> dict[str, Tensor]:
-        """The outputs for the `wanted` part of `planes`; the rest is its context."""
-        noisy = planes.noisy
-        denoised = self.denoiser.covering(noisy, self.transform.correlation, self.span)
-        if self.is_guarded:
-            denoised = (denoised - noisy).clamp_(-_LARGEST_CHANGE, _LARGEST_CHANGE).add_(noisy)
-            if (steepness := awkward.steepness(noisy)) is not None:
-                denoised.lerp_(noisy, steepness)
-        result = interpolate(denoised[:, *wanted], self.values, self.targets)
-        result.mul_(self.unit).add_(self.origin)
-        if self.is_guarded:
-            limits = awkward.local_range(planes.raw, planes.missing)
-            result.clamp_(*(limit[:, *wanted] for limit in limits))
-        return {"result": torch.where(planes.kept[:, *wanted], planes.raw[:, *wanted], result)}
+    def finish(
+        self,
+        planes: Stabilised,
+        estimates: Sequence[Tensor],
+        strength: float,
+        outputs: Sequence[str],
+    ) -> dict[str, Tensor]:
+        """The named outputs, in the image's units."""
+        stabiliser, (denoised, error, *helped) = self.stabiliser, estimates
+        if stabiliser.is_guarded:
+            mend(planes.noisy, denoised, error, self.correlation)
+            denoised = (
+                (denoised - planes.noisy)
+                .clamp_(-_LARGEST_CHANGE, _LARGEST_CHANGE)
+                .add_(planes.noisy)
+            )
+        expected, deviation = stabiliser.inverse(denoised)
+        result, variance = expected, deviation.square_()
+        if stabiliser.is_guarded:
+            limits = awkward.local_range(planes.working, planes.missing)
+            result = expected.clamp_(*limits)
+            removed, shares = (
+                part.masked_fill(planes.kept, 0) for part in (planes.working - result, variance)
+            )
+            light = returned_light(
+                removed,
+                shares,
+                error,
+                helped[0] if helped else None,
+                self.correlation.coarse_deviation,
+            )
+            result = light.add_(result).clamp_(*limits)
+        removed = (planes.working - result).masked_fill_(planes.kept, 0).mul_(stabiliser.unit)
+        # Taken from the raw pixel, so that what was not changed comes back to the last bit.
+        found = {"result": planes.raw.sub(removed, alpha=strength)}
+        if "uncertainty" in outputs:
+            # Whatever moves a pixel from its expected value adds to its expected error.
+            squared = torch.where(
+                planes.kept, variance, variance * error + (result - expected).square_()
+            )
+            found["uncertainty"] = torch.hypot(
+                squared.sqrt_().mul_(stabiliser.unit), (1 - strength) * removed
+            )
+            found["uncertainty"].masked_fill_(~planes.raw.isfinite(), torch.nan)
+        return found

@@ -1,23 +1,14 @@
-"""The figures that say whether a channel's result can be trusted."""
+"""What denoising did to a channel, and whether its result can be trusted. Needs no torch."""
 
 import math
-from collections.abc import Generator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from napari_noise2vst.image.patches import draw_patches
-from napari_noise2vst.image.pieces import Produced
-from napari_noise2vst.image.stack import Stack
 from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.noise.records import NoiseProfile
-from napari_noise2vst.support.progress import Progress
-from napari_noise2vst.vst.transform import Transform
 
-_FEWEST_SATURATED = 8  # Fewer pixels than this share the brightest value by chance.
-_EVEN_ENOUGH = 1.6
+_NOTICEABLE_HELP = 0.3  # Decibels.
 
 
 def _unevenness(profile: NoiseProfile | None) -> float:
@@ -42,6 +33,11 @@ class ChannelReport:
     before, after
         The noise's deviation against intensity: raw, and after the transform. None if the
         channel has no noise.
+    concerns
+        What is wrong with the result, in plain sentences; empty if all is well.
+    neighbours_gain
+        By how many decibels the planes before and after lowered the expected error, in a sample.
+        None where there are none.
     """
 
     channel: int
@@ -53,6 +49,8 @@ class ChannelReport:
     correlation: Correlation
     before: NoiseProfile | None
     after: NoiseProfile | None
+    concerns: tuple[str, ...] = ()
+    neighbours_gain: float | None = None
 
     @property
     def mean_change(self) -> float:
@@ -67,90 +65,45 @@ class ChannelReport:
 
     @property
     def unevenness_after(self) -> float:
-        """The same after the transform; near 1 means that it worked."""
+        """The same after the transform; 1 is flat."""
         return _unevenness(self.after)
 
-    def sentences(self) -> list[str]:
+    @property
+    def verdict(self) -> str:
+        if self.concerns:
+            return "Take care with this result."
         if self.before is None:
-            return ["No noise was found, so this channel is unchanged."]
-        verdict = (
-            "the transform worked"
-            if self.unevenness_after <= _EVEN_ENOUGH
-            else "not flat, as with very few photons or clipping. Check the removed noise"
-        )
+            return "No noise was found, so this channel is unchanged."
+        return "No concerns: what was removed looks like noise, and the light is kept."
+
+    def _help(self) -> list[str]:
+        if self.neighbours_gain is None:
+            return []
+        if self.neighbours_gain < _NOTICEABLE_HELP:
+            return ["Neighbouring planes did not help: they differ too much, or were not used."]
+        share = 1 - 10 ** (-self.neighbours_gain / 20)
+        return [
+            f"Neighbouring planes cut the expected error by {share:.0%} "
+            f"({self.neighbours_gain:.1f} dB)."
+        ]
+
+    def sentences(self) -> list[str]:
+        """The verdict, any concerns, and the figures."""
+        if self.before is None:
+            return [self.verdict, *self.concerns]
         along_y, along_x = self.correlation.y[0], self.correlation.x[0]
         shared = f"{along_y:.2f} along Y, {along_x:.2f} along X" if along_y or along_x else "none"
         return [
-            f"Noise varied {self.unevenness_before:.1f}-fold with brightness, now "
-            f"{self.unevenness_after:.1f}-fold: {verdict}.",
-            f"Noise removed: {self.noise_removed:.3g} (RMS, in the image's units).",
-            f"Correlation between neighbours: {shared}.",
-            f"Saturated pixels: {self.saturated:.2%}. Mean intensity: {self.mean_change:+.2%}.",
+            self.verdict,
+            *self.concerns,
+            *self._help(),
+            f"Noise removed: {self.noise_removed:.3g} (RMS, in the image's units). It varied "
+            f"{self.unevenness_before:.1f}-fold with brightness, and "
+            f"{self.unevenness_after:.1f}-fold "
+            "once evened out.",
+            f"Correlation between pixels: {shared}. Saturated: {self.saturated:.2%}. "
+            f"Mean intensity: {self.mean_change:+.2%}.",
         ]
 
     def __str__(self) -> str:
         return "\n".join([self.name, *(f"  {sentence}" for sentence in self.sentences())])
-
-
-@dataclass
-class _Sums:
-    count: int = 0
-    raw: float = 0.0
-    removed: float = 0.0
-    removed_squared: float = 0.0
-    brightest: float = -math.inf
-    at_brightest: int = 0
-
-    def add(self, raw: NDArray[Any], denoised: NDArray[Any]) -> None:
-        if raw.dtype.kind == "f" and not (finite := np.isfinite(raw)).all():
-            raw, denoised = raw[finite], denoised[finite]
-        if not raw.size:
-            return
-        removed = np.subtract(raw, denoised, dtype=np.float64)
-        self.count += raw.size
-        self.raw += float(raw.sum(dtype=np.float64))
-        self.removed += float(removed.sum())
-        self.removed_squared += float(np.square(removed, out=removed).sum())
-        if (brightest := raw.max()) > self.brightest:
-            self.brightest, self.at_brightest = brightest, 0
-        if brightest == self.brightest:
-            self.at_brightest += int(np.count_nonzero(raw == brightest))
-
-
-class Tally:
-    """Gathers the figures from pieces as they pass."""
-
-    def __init__(self, stack: Stack) -> None:
-        self.stack = stack
-        self._sums = [_Sums() for _ in range(stack.channel_count)]
-
-    def add(self, produced: Produced) -> None:
-        channel = self.stack.channel_of(produced.piece.plane)
-        self._sums[channel].add(produced.raw, produced.piece.pixels)
-
-    def reports(
-        self, transforms: Mapping[int, Transform]
-    ) -> Generator[Progress, None, list[ChannelReport]]:
-        from napari_noise2vst.vst.suitability import before_and_after  # Loads torch.
-
-        reports = []
-        for channel, transform in sorted(transforms.items()):
-            patches = yield from draw_patches(self.stack, channel)
-            before, after = before_and_after(transform, patches) or (None, None)
-            sums = self._sums[channel]
-            count = max(sums.count, 1)
-            is_piled_up = _FEWEST_SATURATED <= sums.at_brightest < count
-            reports.append(
-                ChannelReport(
-                    channel=channel,
-                    name=self.stack.channel_name(channel),
-                    noise_removed=math.sqrt(sums.removed_squared / count),
-                    mean_raw=sums.raw / count,
-                    mean_denoised=(sums.raw - sums.removed) / count,
-                    saturated=sums.at_brightest / count if is_piled_up else 0.0,
-                    correlation=transform.correlation,
-                    before=before,
-                    after=after,
-                )
-            )
-        return reports

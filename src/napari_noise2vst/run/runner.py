@@ -1,87 +1,163 @@
 """Executing one channel's windows, in sizes that the device can hold."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from napari_noise2vst.image.stack import Plane
 from napari_noise2vst.networks import table
+from napari_noise2vst.networks.contract import BuiltinDenoiser
 from napari_noise2vst.networks.devices import is_out_of_memory, repeatable
 from napari_noise2vst.networks.loading import load_denoiser
+from napari_noise2vst.networks.threads import free_cores
 from napari_noise2vst.noise import awkward
-from napari_noise2vst.run.pipeline import Pipeline, Stabilised
-from napari_noise2vst.run.windows import Planner, Window, as_slice
-from napari_noise2vst.settings import Settings
+from napari_noise2vst.run.matching import matches
+from napari_noise2vst.run.neighbours import Neighbour
+from napari_noise2vst.run.pipeline import Along, Pipeline
+from napari_noise2vst.run.plan import Plan
+from napari_noise2vst.run.stabilising import Stabilised, Stabiliser
+from napari_noise2vst.run.surveying import Survey, survey
+from napari_noise2vst.run.windows import Window, as_slice
 from napari_noise2vst.support.progress import finish
 from napari_noise2vst.vst.transform import Transform
 
-Pixels = Mapping[Plane, NDArray[Any]]  # What a window reads of each plane that it needs.
 Outputs = dict[str, NDArray[np.float32]]  # By name: (planes, rows, columns) of a window's core.
 
 
-def planner_for(sizes: Mapping[str, int], settings: Settings) -> Planner:
-    """Its context makes a window's result that of the whole stack."""
-    reach = table.NETWORKS[settings.denoiser].reach + awkward.REACH
-    return Planner(sizes, {"Y": reach, "X": reach})
+@dataclass(frozen=True)
+class Pixels:
+    """What a window reads of one plane."""
+
+    rectangle: NDArray[Any]
+    probes: NDArray[Any]
+
+
+Parcel = Mapping[Plane, Pixels]
+
+
+@dataclass(frozen=True)
+class _Ready:
+    survey: Survey
+    plane: Stabilised
+    present: Tensor | None
 
 
 class Runner:
     """Keeps the planes that the next window may need, and halves for good when memory runs out."""
 
-    def __init__(self, transform: Transform, settings: Settings, planner: Planner) -> None:
-        denoiser = finish(load_denoiser(settings.denoiser, settings.device, settings.weights))
-        self.pipeline, self.planner = Pipeline(transform, denoiser), planner
+    def __init__(self, transform: Transform, plan: Plan) -> None:
+        settings = plan.settings
+        denoiser, builtin = (
+            finish(load_denoiser(name, settings.device, settings.weights))
+            for name in (settings.denoiser, "builtin")
+        )
+        assert isinstance(builtin, BuiltinDenoiser)
+        self.plan, self.denoiser, self.builtin = plan, denoiser, builtin
+        with repeatable(denoiser.device):
+            self.fitted = Stabiliser(transform, denoiser.device)
         self.on_cpu = denoiser.device.type == "cpu"
         self.tile = table.CPU_TILE if self.on_cpu else denoiser.row.gpu_tile
-        self._tiles = Planner(planner.sizes, dict.fromkeys("YX", denoiser.row.reach))
         self._most_pixels = float("inf")
         self._place: tuple[slice, slice] | None = None
-        self._ready: dict[Plane, Stabilised] = {}
+        self._ready: dict[Plane, _Ready] = {}
 
-    def _stabilise(self, window: Window, pixels: Pixels) -> None:
-        kept = self._ready if window.read == self._place else {}
-        self._ready = {plane: kept[plane] for plane in window.needed if plane in kept}
-        self._place, step = window.read, len(window.planes)
-        del kept
-        new = [plane for plane in window.needed if plane not in self._ready]
-        for planes in (new[first : first + step] for first in range(0, len(new), step)):
-            ready = self.pipeline.stabilise(np.stack([pixels[plane] for plane in planes]))
-            self._ready |= {plane: ready[n : n + 1] for n, plane in enumerate(planes)}
+    def _prepare(self, window: Window, parcel: Parcel) -> None:
+        needed, is_series = window.needed, bool(self.plan.series)
+        surveys = {plane: self._ready[plane].survey for plane in needed if plane in self._ready}
+        self._ready = {plane: self._ready[plane] for plane in surveys if window.read == self._place}
+        self._place, new = window.read, [plane for plane in needed if plane not in self._ready]
+        for plane in (plane for plane in new if plane not in surveys):
+            surveys[plane] = survey(parcel[plane].probes, self.fitted, self.builtin, is_series)
+        for stabiliser, alike in itertools.groupby(new, lambda plane: surveys[plane].stabiliser):
+            while planes := list(itertools.islice(alike, len(window.planes))):
+                ready = stabiliser.forward(np.stack([parcel[plane].rectangle for plane in planes]))
+                holes = awkward.holes(ready.missing) if is_series else None
+                for n, plane in enumerate(planes):
+                    present = (~holes[n]).float() if holes is not None and holes[n].any() else None
+                    self._ready[plane] = _Ready(surveys[plane], ready[n : n + 1], present)
 
-    def _by_tiles(self, window: Window, pixels: Pixels) -> list[tuple[Window, Outputs]]:
-        with torch.inference_mode(), repeatable(self.pipeline.denoiser.device):
-            self._stabilise(window, pixels)
-            planes, done = Stabilised.joined([self._ready[plane] for plane in window.planes]), []
-            for tile in self._tiles.cut(window.core, dict.fromkeys("YX", self.tile)):
-                outputs = self.pipeline.restore(planes[:, *tile.within(window)[1]], tile.inner)
-                done.append((tile, {name: part.cpu().numpy() for name, part in outputs.items()}))
-        return done
-
-    def _by_halves(self, window: Window, pixels: Pixels) -> list[tuple[Window, Outputs]]:
-        self._ready = {}
+    def _neighbours(self, plane: Plane, axis: str) -> list[Neighbour]:
+        others = {
+            far: self._ready[other] for far, other in self.plan.reading.beside(plane, axis).items()
+        }
+        found = matches(
+            self._ready[plane].survey.likeness,
+            [other.survey.likeness for other in others.values()],
+            self._ready[plane].survey.stabiliser.transform.correlation.coarse_deviation,
+        )
         return [
-            (half, self(half, {p: pixels[p][half.within(window)[1]] for p in half.needed}))
-            for half in self.planner.halves(window)
+            Neighbour(distance, match, other.plane.noisy[0], other.present)
+            for (distance, other), match in zip(others.items(), found, strict=True)
         ]
 
-    def __call__(self, window: Window, pixels: Pixels) -> Outputs:
-        can_split = bool(self.planner.halves(window))
-        if window.pixels <= self._most_pixels or not can_split:
+    def _estimate(
+        self,
+        pipeline: Pipeline,
+        window: Window,
+        region: Window,
+        noisy: Tensor,
+        axes: Sequence[Along],
+    ) -> Tensor:
+        """The network's outputs over what `region` reads, tile by tile."""
+        estimates = noisy.new_empty(
+            2 + bool(axes), len(noisy), *(len(region.padded[axis]) for axis in "YX")
+        )
+        for tile in self.plan.network.cut(region.padded, dict.fromkeys("YX", self.tile)):
+            evidence = None
+            if axes:
+                wide = self.plan.gate.around(tile.padded)
+                evidence = pipeline.weigh(noisy, axes, wide.within(window)[1]).part(*wide.inner)
+            outputs = pipeline.estimate(noisy[:, *tile.within(window)[1]], evidence)
+            for estimate, output in zip(estimates, outputs, strict=True):
+                estimate[:, *tile.within(region)[0]] = output[:, *tile.inner]
+        return estimates
+
+    def _outputs(
+        self, window: Window, stabiliser: Stabiliser, alike: list[Plane]
+    ) -> dict[str, Tensor]:
+        plan, region = self.plan, self.plan.light.around(window.core)
+        pipeline = Pipeline(stabiliser, self.denoiser, self.builtin)
+        planes = Stabilised.joined([self._ready[plane].plane for plane in alike])
+        axes = [[self._neighbours(plane, axis) for plane in alike] for axis in plan.series]
+        estimates = self._estimate(pipeline, window, region, planes.noisy, axes)
+        near = planes[:, *region.within(window)[1]]
+        outputs = pipeline.finish(near, estimates.unbind(), plan.settings.strength, plan.outputs)
+        return {name: output[:, *region.inner] for name, output in outputs.items()}
+
+    def _at_once(self, window: Window, parcel: Parcel) -> Outputs:
+        self._prepare(window, parcel)
+        runs = itertools.groupby(window.planes, lambda plane: self._ready[plane].survey.stabiliser)
+        parts = [self._outputs(window, stabiliser, list(alike)) for stabiliser, alike in runs]
+        return {
+            name: torch.cat([part[name] for part in parts]).cpu().numpy()
+            for name in self.plan.outputs
+        }
+
+    def __call__(self, window: Window, parcel: Parcel) -> Outputs:
+        halves = self.plan.reading.halves(window)
+        if window.pixels <= self._most_pixels or not halves:
             try:
-                return _assembled(window, self._by_tiles(window, pixels))
+                with torch.inference_mode(), free_cores(), repeatable(self.denoiser.device):
+                    return self._at_once(window, parcel)
             except RuntimeError as error:
-                if not (can_split and is_out_of_memory(error)):
+                if not (halves and is_out_of_memory(error)):
                     raise
-                self._most_pixels = window.pixels - 1
-        return _assembled(window, self._by_halves(window, pixels))
+                self._most_pixels, self._ready = window.pixels - 1, {}
+        parts = []
+        for half in halves:
+            place = half.within(window)[1]
+            part = {p: Pixels(parcel[p].rectangle[place], parcel[p].probes) for p in half.needed}
+            parts.append((half, self(half, part)))
+        return _assembled(window, parts)
 
 
 def _assembled(window: Window, parts: list[tuple[Window, Outputs]]) -> Outputs:
-    if len(parts) == 1:
-        return parts[0][1]
     numbers = {plane: number for number, plane in enumerate(window.planes)}
     shape = (len(numbers), len(window.core["Y"]), len(window.core["X"]))
     whole = {name: np.empty(shape, np.float32) for name in parts[0][1]}
@@ -92,15 +168,13 @@ def _assembled(window: Window, parts: list[tuple[Window, Outputs]]) -> Outputs:
     return whole
 
 
-def unchanged(window: Window, pixels: Pixels) -> Outputs:
-    """The outputs of a channel that was not chosen, or has no noise."""
-    return {
-        "result": np.array([pixels[plane][window.inner] for plane in window.planes], np.float32)
-    }
+def unchanged(window: Window, parcel: Parcel, transform: Transform | None, plan: Plan) -> Outputs:
+    """The outputs of a channel that has no noise, or was not chosen and so has unknown noise."""
+    raw = np.array([parcel[plane].rectangle[window.inner] for plane in window.planes], np.float32)
+    error = np.broadcast_to(np.float32(np.nan if transform is None else 0), raw.shape)
+    return {name: raw if name == "result" else error for name in plan.outputs}
 
 
-def run_window(
-    window: Window, pixels: Pixels, transform: Transform, settings: Settings, planner: Planner
-) -> Outputs:
+def run_window(window: Window, parcel: Parcel, transform: Transform, plan: Plan) -> Outputs:
     """A task for a dask worker, which loads the network for its first task and keeps it."""
-    return Runner(transform, settings, planner)(window, pixels)
+    return Runner(transform, plan)(window, parcel)

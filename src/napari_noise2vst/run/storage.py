@@ -65,6 +65,10 @@ class Storage:
                 )
             )
 
-    def discard(self) -> None:
-        if self.folder is not None:
+    def __enter__(self) -> "Storage":
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        """What was not finished is deleted."""
+        if failure is not None and self.folder is not None:
             shutil.rmtree(self.folder, ignore_errors=True)

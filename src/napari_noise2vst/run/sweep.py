@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_noise2vst.image.chunks import MOST_CACHED
+from napari_noise2vst.image.patches import probe_places, probes_of
 from napari_noise2vst.image.pieces import Piece, Produced
-from napari_noise2vst.image.stack import Stack
-from napari_noise2vst.networks import table
-from napari_noise2vst.run.runner import Outputs, Pixels, Runner, planner_for, run_window, unchanged
+from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.networks.table import CPU_TILE, NETWORKS
+from napari_noise2vst.run.plan import Plan
+from napari_noise2vst.run.runner import Outputs, Parcel, Pixels, Runner, run_window, unchanged
 from napari_noise2vst.run.windows import Cores, Window
-from napari_noise2vst.settings import Settings
 from napari_noise2vst.vst.transform import Transform
 
 if TYPE_CHECKING:
@@ -22,6 +23,9 @@ if TYPE_CHECKING:
 
 _CPU_BATCH, _GPU_BATCH = 512 * 512, 2048 * 2048  # Small planes go together, up to these pixels.
 _WIDEST_FIELD = 2304  # The planes of the largest common cameras are one field.
+_HELD_PIXELS = 2**25  # Of the planes around a window that spans both T and Z.
+_LONGEST_RUN = 8  # Along the second of those: its own neighbours then cost as much again.
+PLANES_PER_TASK = 12  # Each task on a cluster prepares the planes around it afresh.
 
 
 class Sweep:
@@ -31,15 +35,23 @@ class Sweep:
         self,
         stack: Stack,
         transforms: Mapping[int, Transform],
-        settings: Settings,
+        plan: Plan,
         client: "Client | None" = None,
+        part: Cores | None = None,
     ) -> None:
-        self.stack, self.transforms, self.settings = stack, transforms, settings
-        self.client = client
-        self.planner = planner_for({axis: stack.size(axis) for axis in stack.axes}, settings)
+        self.stack, self.transforms, self.plan = stack, transforms, plan
+        self.client, self._part = client, part or {}
         self._running: tuple[int, Runner] | None = None
-        self._held: tuple[tuple[slice, slice] | None, Pixels] = (None, {})
-        self._done = 0
+        self._held: tuple[tuple[slice, slice] | None, Parcel] = (None, {})
+        self.expect(stack.channel_count)
+
+    def expect(self, channels: int) -> None:
+        """Count progress towards this many channels."""
+        core = self.plan.reading.around(self._part).core
+        self._done, self._total = (
+            0,
+            channels * math.prod(len(core[a]) for a in core if a not in "CS"),
+        )
 
     def _is_noisy(self, channel: int) -> bool:
         return channel in self.transforms and not self.transforms[channel].noiseless
@@ -48,69 +60,82 @@ class Sweep:
         if self.client is not None or not self._is_noisy(channel):
             return None
         if self._running is None or self._running[0] != channel:
-            self._running = channel, Runner(self.transforms[channel], self.settings, self.planner)
+            self._running = channel, Runner(self.transforms[channel], self.plan)
         return self._running[1]
+
+    def _planes_at_once(self, on_cpu: bool) -> dict[str, int]:
+        """Along each axis, with the one that is best kept fixed first."""
+        stack, series, area = self.stack, self.plan.series, math.prod(self.stack.plane_shape)
+        room, along = (_CPU_BATCH if on_cpu else _GPU_BATCH) // area, {}
+        axes = [axis for axis in stack.plane_axes if axis not in "CS" and axis not in series]
+        for axis in [*reversed(series), *reversed(axes)]:
+            along[axis] = max(1, min(room, stack.size(axis)))
+            room //= along[axis]
+        if series:
+            main, *second = series
+            for axis in second:
+                held = _HELD_PIXELS // (area * (2 * series[main] + 1))
+                along[axis] = max(along[axis], min(held, _LONGEST_RUN))
+            if self.client is not None:
+                along[main] = max(along[main], PLANES_PER_TASK)
+        return {axis: along[axis] for axis in [*axes, *reversed(series)]}
 
     def windows(self, channel: int, cores: Cores | None = None) -> Iterator[Window]:
         """Those that cover `cores` of a channel, in the order that reads and holds the least."""
         stack, runner = self.stack, self._runner(channel)
-        room = (_CPU_BATCH if runner is None or runner.on_cpu else _GPU_BATCH) // math.prod(
-            stack.plane_shape
-        )
-        along = {}
-        for axis in reversed([axis for axis in stack.plane_axes if axis not in "CS"]):
-            along[axis] = max(1, min(room, stack.size(axis)))
-            room //= along[axis]
-        planes = dict(reversed(along.items()))
-        tile = runner.tile if runner else table.CPU_TILE
-        longest = planes | dict.fromkeys("YX", tile)
-        if (depth := stack.chunk_depth) > 1:
-            # A field is followed through all its planes, while its chunks are at hand.
-            cached = math.isqrt(MOST_CACHED // (2 * depth * np.dtype(stack.data.dtype).itemsize))
-            longest = dict.fromkeys("YX", max(tile, min(cached, _WIDEST_FIELD))) | planes
+        planes = self._planes_at_once(runner is None or runner.on_cpu)
+        depth = stack.chunk_depth
+        cached = math.isqrt(MOST_CACHED // (2 * depth * np.dtype(stack.data.dtype).itemsize))
+        widest = CPU_TILE if NETWORKS[self.plan.settings.denoiser].is_slow else _WIDEST_FIELD
+        fields = dict.fromkeys("YX", max(CPU_TILE, min(cached, widest)))
+        # A field is followed through all its planes, while its neighbours and chunks are at hand.
+        longest = fields | planes if self.plan.series or depth > 1 else planes | fields
         own = {axis: range(at, at + 1) for axis, at in stack.along_channels(channel).items()}
-        return self.planner.cut({**(cores or {}), **own}, longest)
+        return self.plan.reading.cut({**self._part, **(cores or {}), **own}, longest)
 
-    def _read(self, window: Window) -> Pixels:
+    def _pixels(self, window: Window, plane: Plane) -> Pixels:
+        rectangle = self.stack.read(plane, *window.read)
+        if rectangle.shape != self.stack.plane_shape:
+            return Pixels(rectangle, probes_of(self.stack, plane))
+        return Pixels(rectangle, np.stack([rectangle[at] for at in probe_places(rectangle.shape)]))
+
+    def _read(self, window: Window) -> Parcel:
         held = self._held[1] if self._held[0] == window.read else {}
-        pixels = {
-            plane: held[plane] if plane in held else self.stack.read(plane, *window.read)
-            for plane in window.needed
-        }
-        self._held = window.read, pixels
-        return pixels
+        parcel = {plane: held.get(plane) or self._pixels(window, plane) for plane in window.needed}
+        self._held = window.read, parcel
+        return parcel
 
-    def _start(self, window: Window, pixels: Pixels) -> Callable[[], Outputs]:
+    def _start(self, window: Window, parcel: Parcel) -> Callable[[], Outputs]:
         channel = self.stack.channel_of(window.planes[0])
+        if runner := self._runner(channel):
+            return partial(runner, window, parcel)
         if self.client is None or not self._is_noisy(channel):
-            return partial(self._runner(channel) or unchanged, window, pixels)
+            return partial(unchanged, window, parcel, self.transforms.get(channel), self.plan)
         # The pixels are part of the task, so the scheduler can repeat it if a worker dies.
-        task = partial(
-            run_window, window, pixels, self.transforms[channel], self.settings, self.planner
-        )
+        task = partial(run_window, window, parcel, self.transforms[channel], self.plan)
         result: Callable[[], Outputs] = self.client.submit(task, pure=False).result
         return result
 
     def _pieces(
-        self, window: Window, pixels: Pixels, result: Callable[[], Outputs]
+        self, window: Window, parcel: Parcel, result: Callable[[], Outputs]
     ) -> Iterator[Produced]:
         outputs, (rows, columns) = result(), window.wanted
-        ends_plane = (rows.stop, columns.stop) == self.stack.plane_shape
-        total = math.prod(self.stack.data.shape)
+        whole = self.plan.reading.around(self._part).core
+        ends_plane = (rows.stop, columns.stop) == (whole["Y"].stop, whole["X"].stop)
         for number, plane in enumerate(window.planes):
-            raw = pixels[plane][window.inner]
-            self._done = min(total, self._done + raw.size)
+            raw = parcel[plane].rectangle[window.inner]
+            self._done = min(self._total, self._done + raw.size)
             pieces = {
                 name: Piece(plane, rows, columns, part[number]) for name, part in outputs.items()
             }
-            yield Produced("Denoising", self._done, total, pieces, raw, ends_plane)
+            yield Produced("Denoising", self._done, self._total, pieces, raw, ends_plane)
 
     def run(self, windows: Iterable[Window]) -> Iterator[Produced]:
         ahead = 0 if self.client is None else 2 + 2 * sum(self.client.nthreads().values())
-        started: deque[tuple[Window, Pixels, Callable[[], Outputs]]] = deque()
+        started: deque[tuple[Window, Parcel, Callable[[], Outputs]]] = deque()
         for window in windows:
-            pixels = self._read(window)
-            started.append((window, pixels, self._start(window, pixels)))
+            parcel = self._read(window)
+            started.append((window, parcel, self._start(window, parcel)))
             if len(started) > ahead:
                 yield from self._pieces(*started.popleft())
         while started:

@@ -108,6 +108,15 @@ class Planner:
             )
         return Window(core, padded)
 
+    def beside(self, plane: Plane, axis: str) -> dict[int, Plane]:
+        """The planes within the context along `axis`, by their distance."""
+        at, reach = (
+            [other for other in self.sizes if other not in "YX"].index(axis),
+            self.context[axis],
+        )
+        near = range(max(0, plane[at] - reach), min(self.sizes[axis], plane[at] + reach + 1))
+        return {n - plane[at]: (*plane[:at], n, *plane[at + 1 :]) for n in near if n != plane[at]}
+
     def cut(self, cores: Cores, longest: Mapping[str, int]) -> Iterator[Window]:
         """Windows that cover `cores`. The first axis of `longest` changes slowest."""
         whole = self.around(cores).core

@@ -4,9 +4,13 @@ import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
+
+from napari_noise2vst.support.progress import Progress
 
 
 def _remove(path: Path) -> None:
@@ -56,3 +60,38 @@ def replacing(*targets: Path) -> Iterator[list[Path]]:
     finally:
         for draft in drafts:
             _remove(draft)
+
+
+def _acquired(path: Path, seconds: float) -> FileLock:
+    while True:
+        path.touch()
+        lock = FileLock(path)
+        # Its last holder may have deleted the file meanwhile; a lock on that one would be no lock.
+        with suppress(FileNotFoundError):
+            before = path.stat()
+            lock.acquire(seconds)
+            if os.path.samestat(before, path.stat()):
+                return lock
+        lock.release()
+
+
+@contextmanager
+def alone_with(target: Path, seconds: float = -1) -> Iterator[None]:
+    """Keep every other writer of ours from `target`; raises TimeoutError after `seconds`."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    path = target.with_name(f"{_draft_prefix(target)}lock")
+    lock = _acquired(path, seconds)
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows refuses, and there the library deletes it.
+            path.unlink()
+        lock.release()
+
+
+def waiting_for(target: Path, resources: ExitStack) -> Generator[Progress, None, None]:
+    """The same until `resources` closes, with a wait that can be cancelled."""
+    while True:
+        with suppress(TimeoutError):
+            return resources.enter_context(alone_with(target, 0.2))
+        yield Progress(f"Waiting for another run that is writing {target.name}", 0, 1)

@@ -1,7 +1,7 @@
 """What long work reports. It is a generator of these, and stops when no longer iterated."""
 
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -41,3 +41,20 @@ def relay(
                 result: T = end.value
                 return result
             yield translate(step)
+
+
+def within(
+    work: Generator[Step, None, T], *contexts: Callable[[], AbstractContextManager[Any]]
+) -> Generator[Step, None, T]:
+    """`work` with each step inside `contexts`, none of which is held between the steps."""
+    with closing(work):
+        while True:
+            with ExitStack() as held:
+                for context in contexts:
+                    held.enter_context(context())
+                try:
+                    step = next(work)
+                except StopIteration as end:
+                    result: T = end.value
+                    return result
+            yield step

@@ -9,37 +9,32 @@ from torch.nn import functional as F
 
 @dataclass(frozen=True)
 class BlindSpots:
-    """A grid of holes, each reaching `radius` pixels along Y and X from a scored pixel."""
+    """A grid of hidden pixels."""
 
     period: tuple[int, int]
-    radius: tuple[int, int] = (0, 0)
-
-    def hide(self, images: Tensor, offset: tuple[int, int]) -> Tensor:
-        """Fill the holes in (N, H, W) `images` from the pixels above, below and beside them."""
-        rows, columns = (
-            (torch.arange(size, device=images.device) - start + radius) % period <= 2 * radius
-            for size, start, period, radius in zip(
-                images.shape[1:], offset, self.period, self.radius, strict=True
-            )
-        )
-        holes = rows[:, None] & columns
-        visible = (~holes).to(images.dtype)
-        count = self._cross_sum(visible).clamp(min=1)
-        return torch.where(holes, self._cross_sum(images * visible) / count, images)
 
     def scored(self, images: Tensor, offset: tuple[int, int]) -> Tensor:
-        """The pixels at the holes' centres."""
+        """The hidden pixels of (N, H, W) `images`."""
         return images[:, offset[0] :: self.period[0], offset[1] :: self.period[1]]
 
-    def _cross_sum(self, images: Tensor) -> Tensor:
-        arm_y, arm_x = self.radius[0] + 1, self.radius[1] + 1
-        height, width = images.shape[-2:]
-        padded = F.pad(images, (arm_x, arm_x, arm_y, arm_y))
-        shifts = [(arm_y + step, arm_x) for step in range(-arm_y, arm_y + 1) if step]
-        shifts += [(arm_y, arm_x + step) for step in range(-arm_x, arm_x + 1) if step]
-        return torch.stack([padded[..., y : y + height, x : x + width] for y, x in shifts]).sum(0)
+    def hide(self, images: Tensor, offset: tuple[int, int]) -> Tensor:
+        """Replace them by the mean of the pixels above, below and beside them."""
+
+        def around(whole: Tensor) -> Tensor:
+            padded = F.pad(whole, (1, 1, 1, 1))
+            sides = (
+                padded[:, :-2, 1:-1],
+                padded[:, 2:, 1:-1],
+                padded[:, 1:-1, :-2],
+                padded[:, 1:-1, 2:],
+            )
+            return torch.stack([self.scored(side, offset) for side in sides]).sum(0)
+
+        hidden = images.clone()
+        self.scored(hidden, offset)[:] = around(images) / around(torch.ones_like(images[:1]))
+        return hidden
 
 
-def blind_spot_loss(predicted: Tensor, noisy: Tensor, usable: Tensor) -> Tensor:
-    """The mean squared difference over `usable` pixels: the true error plus a constant."""
-    return ((predicted - noisy).square() * usable).sum() / usable.sum().clamp(min=1)
+def blind_spot_loss(errors: Tensor, usable: Tensor) -> Tensor:
+    """The mean square over `usable` pixels: the true error plus a constant."""
+    return (errors.square() * usable).sum() / usable.sum().clamp(min=1)

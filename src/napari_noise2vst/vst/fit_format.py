@@ -9,11 +9,19 @@ from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.noise.records import Floats, Guards, NoiseProfile
 from napari_noise2vst.vst.transform import KNOTS, Transform
 
-FORMAT, VERSION = "napari-noise2vst fit", 1
+FORMAT, VERSION = "napari-noise2vst fit", 2
 Entry = dict[str, Any]
-# By the version that it reads, what turns a fit into one of the next version.
-_MIGRATIONS: dict[int, Callable[[Entry], Entry]] = {}
 _LARGEST = 1e15  # Squared, it still fits float32.
+
+
+def _from_version_1(content: Entry) -> Entry:
+    added = {"plane_levels": [1.0, 1.0], "planes_differ": False, "inverted": False}
+    transforms = [one and one | added for one in content["transforms"]]
+    return content | {"version": 2, "transforms": transforms}
+
+
+# By the version that it reads, what turns a fit into one of the next version.
+_MIGRATIONS: dict[int, Callable[[Entry], Entry]] = {1: _from_version_1}
 
 
 def migrated(content: Any) -> Entry:
@@ -45,6 +53,9 @@ def encode(transform: Transform) -> Entry:
         "profile": profile
         and {"levels": profile.levels.tolist(), "deviations": profile.deviations.tolist()},
         "noiseless": transform.noiseless,
+        "plane_levels": list(transform.plane_levels),
+        "planes_differ": transform.planes_differ,
+        "inverted": transform.inverted,
     }
 
 
@@ -103,6 +114,9 @@ def decode(entry: Entry, recipe: str) -> Transform:
         profile=profile,
         noiseless=bool(entry["noiseless"]),
         recipe=recipe,
+        planes_differ=bool(entry["planes_differ"]),
+        inverted=bool(entry["inverted"]),
+        plane_levels=_pair("plane_levels", entry["plane_levels"]),
     )
     if not transform.noiseless:
         _check_arithmetic(transform)

@@ -10,7 +10,7 @@ from napari_noise2vst.noise import awkward
 from napari_noise2vst.noise.records import Floats
 from napari_noise2vst.vst.spline import interpolate
 
-_MOST_NODES = 10
+_MOST_NODES = 24
 _CELLS = 512
 _STIFFNESS = 300  # A node needs about this many pixels to depart from its neighbours.
 _STIFFNESS_PER_PIXEL = 0.05
@@ -25,18 +25,16 @@ def hats(points: Floats, nodes: Floats) -> Floats:
     return np.stack([np.interp(points, nodes, row) for row in np.eye(len(nodes))], 1)
 
 
-def _curvature_target(
-    raw: Tensor, denoised: Tensor, chosen: Tensor, knots: Tensor, values: Tensor
-) -> Tensor:
+def _curvature_target(raw: Tensor, denoised: Tensor, knots: Tensor, values: Tensor) -> Tensor:
     """`raw` without the part of the removed noise that the transform passes linearly.
 
-    That part also rises with the result, but following it would only add contrast.
+    That part also rises with the result, but following it would only add contrast. It is given
+    back where it was taken, when the light is kept.
     """
     slope = 2 * (
         interpolate(denoised + 0.25, values, knots) - interpolate(denoised - 0.25, values, knots)
     )
     removed = interpolate(raw, knots, values) - denoised
-    removed -= (slope * removed)[chosen].sum() / slope[chosen].sum()
     return raw - slope * removed
 
 
@@ -65,7 +63,7 @@ def measure_bias(
     if not chosen.any():
         return np.zeros(len(values))
     algebraic = interpolate(denoised, values, knots)
-    unbiased = _curvature_target(raw, denoised, torch.from_numpy(chosen), knots, values)
+    unbiased = _curvature_target(raw, denoised, knots, values)
     smoothed = F.avg_pool2d(denoised, 5, 1, 2, count_include_pad=False)
     around, own, floor, ceiling, result, target = (
         image.numpy()[chosen]

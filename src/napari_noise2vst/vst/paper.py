@@ -10,7 +10,6 @@ from torch import Tensor
 
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.networks.devices import repeatable
 from napari_noise2vst.noise import awkward
 from napari_noise2vst.vst import crops
 from napari_noise2vst.vst.blindspot import BlindSpots, blind_spot_loss
@@ -84,12 +83,14 @@ def fit_paper(
     for index, (turns, flip, *offset) in enumerate(choices):
         raw = _turned(crops.cut(images, corners[index], shape), turns, flip)
         usable = _turned(crops.cut(present, corners[index], shape), turns, flip)
-        with torch.enable_grad(), repeatable(device):
+        with torch.enable_grad():
             values, bias = model.curves()
             hidden = _SPOTS.hide(interpolate(raw, knots, values), offset)
             denoised = denoiser(hidden, Correlation(), values[:: KNOTS - 1])
             predicted = interpolate(_SPOTS.scored(denoised, offset), values, knots + bias)
-            loss = blind_spot_loss(predicted, *(_SPOTS.scored(x, offset) for x in (raw, usable)))
+            loss = blind_spot_loss(
+                predicted - _SPOTS.scored(raw, offset), _SPOTS.scored(usable, offset)
+            )
             optimiser.zero_grad()
             loss.backward()
         optimiser.step()

@@ -11,12 +11,16 @@ def _pick(table: Tensor, index: Tensor) -> Tensor:
     return table[index]
 
 
-def interpolate(points: Tensor, knots: Tensor, values: Tensor) -> Tensor:
-    """The spline through (`knots`, `values`) at `points`, continued straight past its ends."""
+def interpolate_with_slope(points: Tensor, knots: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     segment = torch.bucketize(points.detach().contiguous(), knots.detach()[1:-1])
     slopes = values.diff() / knots.diff()
-    intercepts = values[:-1] - slopes * knots[:-1]
-    return torch.addcmul(_pick(intercepts, segment), _pick(slopes, segment), points)
+    intercepts, slope = values[:-1] - slopes * knots[:-1], _pick(slopes, segment)
+    return torch.addcmul(_pick(intercepts, segment), slope, points), slope
+
+
+def interpolate(points: Tensor, knots: Tensor, values: Tensor) -> Tensor:
+    """The spline through (`knots`, `values`) at `points`, continued straight past its ends."""
+    return interpolate_with_slope(points, knots, values)[0]
 
 
 def from_rises(first: Tensor, log_rises: Tensor) -> Tensor:

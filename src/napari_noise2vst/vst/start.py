@@ -1,57 +1,102 @@
 """The closed-form start: the transform that the local variances suggest."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
 import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
 
 from napari_noise2vst.noise import blocks
 from napari_noise2vst.noise.curve import VarianceCurve, fit_curve
-from napari_noise2vst.noise.estimate import estimate_spectrum
+from napari_noise2vst.noise.estimate import Noise, noise_of
 from napari_noise2vst.noise.records import Floats
 from napari_noise2vst.noise.sample import Sample
 from napari_noise2vst.noise.variance import finest_profile, measure
+from napari_noise2vst.vst.spline import interpolate
 from napari_noise2vst.vst.transform import KNOTS, Transform
 
 _KNOTS_BELOW, _KNOTS_ABOVE = 6, 32
+_FINE = np.sin(np.linspace(0, np.pi / 2, 1500)) ** 2  # Densest where the light may end.
+_ROUNDS, _FINE_GROUPS = 4, 24
+_LARGEST_CORRECTION = 9.0  # Of the variance, in one round.
+_BIN, _NARROW, _WIDE = 0.04, 0.15, 0.6  # In noise deviations.
+_PRIOR_COUNT = 30.0  # In each bin, so that a sparse tail moves nothing.
+_DOUBT = 1.0  # A measurement of this weight is followed halfway.
 
 
-def stabilising_spline(curve: VarianceCurve) -> tuple[Floats, Floats]:
+def stabilising_spline(curve: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
     """Knots and values whose slope is one over the noise's deviation.
 
     Most knots are evenly spaced in noise deviations across the data. The rest follow the curve
     far beyond it, for planes that are brighter or darker than the sample.
     """
-    fine = np.linspace(0, 1, 2000) ** 2
-    stabilised = _integrate(fine, curve)
+    stabilised = _integrate(_FINE, curve)
     inside = np.linspace(0, stabilised[-1], KNOTS - _KNOTS_BELOW - _KNOTS_ABOVE)
     knots = np.r_[
         -np.geomspace(2, 0.01, _KNOTS_BELOW),
-        np.interp(inside, stabilised, fine),
+        np.interp(inside, stabilised, _FINE),
         1 + np.geomspace(0.03, 1000, _KNOTS_ABOVE),
     ]
     values = _integrate(knots, curve)
     return knots, values - values[_KNOTS_BELOW]
 
 
-def _integrate(points: Floats, curve: VarianceCurve) -> Floats:
+def _integrate(points: Floats, curve: Callable[[Floats], Any]) -> Floats:
     slopes = curve((points[1:] + points[:-1]) / 2) ** -0.5
     return np.append(0, np.cumsum(slopes * np.diff(points)))
 
 
+def _crowding(stabilised: NDArray[np.float32], points: Floats) -> Floats:
+    """How much denser the values are at `points` than nearby.
+
+    Unit noise leaves no narrow feature in a histogram, so one marks a knee in the response.
+    """
+    counts, edges = np.histogram(
+        stabilised, int(np.clip(points[-1] / _BIN, 1, 20_000)), (0, points[-1])
+    )
+    fine, wide = (
+        gaussian_filter1d(counts + _PRIOR_COUNT, width / _BIN) for width in (_NARROW, _WIDE)
+    )
+    # Sharpened, so that the rounded shape that any histogram has is not taken for crowding.
+    wide = wide**2 / gaussian_filter1d(wide, _WIDE / _BIN)
+    return np.asarray(np.interp(points, (edges[1:] + edges[:-1]) / 2, fine / wide))
+
+
+def evened(sample: Sample, noise: Noise, curve: VarianceCurve) -> Callable[[Floats], Floats]:
+    """`curve`, corrected until the stabilised sample has the same noise at every brightness."""
+    variances = curve(_FINE)
+    for _ in range(_ROUNDS):
+        values = _integrate(_FINE, partial(np.interp, xp=_FINE, fp=variances))
+        knots, stabilised = (torch.from_numpy(part).float() for part in (_FINE, values))
+        after = replace(sample, patches=interpolate(sample.patches, knots, stabilised))
+        measured = measure(blocks.split(after, groups=_FINE_GROUPS), noise.spectrum)
+        log_variance = np.log(measured.variances.clip(1 / _LARGEST_CORRECTION, _LARGEST_CORRECTION))
+        trust = measured.weights / (measured.weights + _DOUBT)
+        variances = variances * np.exp(np.interp(values, measured.levels, trust * log_variance))
+        variances /= _crowding(after.patches[sample.present].numpy(), values) ** 2
+    inside = partial(np.interp, xp=_FINE, fp=variances / curve(_FINE))
+    return lambda levels: curve(levels) * inside(levels)
+
+
 def closed_form(sample: Sample) -> Transform:
     """It has no inverse correction yet."""
-    split = blocks.split(sample)
-    noise = estimate_spectrum(split, sample.step)
-    curve = None if noise is None else fit_curve(measure(split, noise))
-    span = (sample.origin, sample.brightest)
-    if noise is None or curve is None:
+    split, span = blocks.split(sample), (sample.origin, sample.brightest)
+    if (noise := noise_of(sample, split)) is None:
         return Transform.unchanged(*span)
-    knots, values = stabilising_spline(curve)
+    curve = fit_curve(noise.measured)
+    is_bent = not curve.is_a_line and noise.blocks is split
+    knots, values = stabilising_spline(evened(sample, noise, curve) if is_bent else curve)
     return Transform(
         knots=sample.to_image_units(knots),
         values=values,
         bias=np.zeros_like(values),
         start=values,
         span=span,
-        correlation=noise.correlation,
+        correlation=noise.spectrum.correlation,
         guards=sample.guards,
         profile=finest_profile(sample, split),
     )

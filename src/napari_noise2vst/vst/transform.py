@@ -45,6 +45,12 @@ class Transform:
     recipe
         How it was learned. The paper's treats all finite pixels alike, and knows nothing of
         correlation or of intensities beyond `span`.
+    plane_levels
+        The noise of the fitted image's quietest and noisiest plane, over `profile`.
+    planes_differ
+        Those planes were so unlike, as after a change of gain, that each gets its own transform.
+    inverted
+        The specimen is dark on bright, so the network is shown the negative.
     """
 
     knots: Floats
@@ -57,6 +63,9 @@ class Transform:
     profile: NoiseProfile | None = None
     noiseless: bool = False
     recipe: str = "fast"
+    plane_levels: tuple[float, float] = (1.0, 1.0)
+    planes_differ: bool = False
+    inverted: bool = False
 
     @classmethod
     def unchanged(cls, low: float, high: float) -> "Transform":

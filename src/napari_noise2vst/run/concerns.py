@@ -1,0 +1,104 @@
+"""What can be wrong with a result, each judged on evidence that the fit did not choose."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from napari_noise2vst.noise.records import Floats
+
+_PATCH_WIDTH = 2.0  # Pixels: about a spot, or the edge of a cell.
+_BEYOND_CHANCE, _STRUCTURED_SHARE = 3.2, 0.01
+_QUIETEST = 0.15  # Of the noise's variance. An empty patch among sparse photons proves nothing.
+_PEAK, _PATTERNED_SHARE = 25, 0.05
+_AROUND_A_PEAK = 16  # Frequencies along each axis.
+_DRIFT, _DRIFT_IN_NOISE = 0.03, 0.02
+_FINE_DETAIL = 3.0  # Pixels.
+_GUESSED, _VISIBLE = 1.0, 0.05
+
+
+def structure_share(removed: Floats, coarse_deviation: float) -> float:
+    """Of the pixels, those around which what was removed has one sign more than chance allows."""
+    mean, power = (
+        ndimage.gaussian_filter(part, _PATCH_WIDTH, mode="constant")
+        for part in (removed, removed**2)
+    )
+    chance = coarse_deviation * np.sqrt((power + _QUIETEST) / (4 * np.pi * _PATCH_WIDTH**2))
+    return float(np.mean(np.abs(mean) > _BEYOND_CHANCE * chance))
+
+
+def pattern_share(removed: Floats) -> float:
+    """Of the energy that was removed, the part in narrow peaks of its spectrum."""
+    side = _AROUND_A_PEAK
+    height, width = (size // side * side for size in removed.shape)
+    if not height or not width:
+        return 0.0
+    window = np.outer(np.hanning(height), np.hanning(width))
+    power = np.abs(np.fft.fft2((removed - removed.mean())[:height, :width] * window)) ** 2
+    cells = power.reshape(-1, side, width // side, side).swapaxes(1, 2).reshape(-1, side**2)
+    return float(
+        cells[cells > _PEAK * np.median(cells, 1, keepdims=True)].sum() / (cells.sum() or 1)
+    )
+
+
+def in_what_was_removed(patches: Sequence[Floats], coarse_deviation: float) -> list[str]:
+    """`patches` are raw minus denoised, in noise deviations."""
+    found = []
+    if np.mean([structure_share(patch, coarse_deviation) for patch in patches]) > _STRUCTURED_SHARE:
+        found.append(
+            "Shapes were removed along with the noise. Look at the removed noise, and measure "
+            "whatever shows there on the raw image."
+        )
+    if np.mean([pattern_share(patch) for patch in patches]) > _PATTERNED_SHARE:
+        found.append(
+            "A regular pattern, such as stripes or a grid, was removed. If it belongs to the "
+            "experiment, use the raw image."
+        )
+    return found
+
+
+def in_the_means(raw: Floats, denoised: Floats, background: float, noise: float) -> list[str]:
+    """`raw` and `denoised` are each plane's mean; `noise` is the deviation of a pixel."""
+    drift = (denoised - raw) / np.maximum(
+        np.abs(raw - background), _DRIFT_IN_NOISE / _DRIFT * noise
+    )
+    if not (moved := np.abs(drift) > _DRIFT).any():
+        return []
+    where = f" in {moved.sum()} of {len(raw)} planes" if len(raw) > 1 else ""
+    worst = drift[np.nanargmax(np.abs(drift))]
+    return [
+        f"The light above the background changed{where}, by up to {worst:+.0%}. Measure "
+        "intensities on the raw image."
+    ]
+
+
+def in_the_planes(unlike: int, examined: int) -> list[str]:
+    if not unlike:
+        return []
+    return [
+        f"The noise is not the same in every plane ({unlike} of {examined} examined stand apart), "
+        "as "
+        "after a change of gain or a registration. Each was denoised at its own level; make sure "
+        "that their intensities can be compared."
+    ]
+
+
+def guesswork(best: Floats, error: Floats) -> tuple[float, float]:
+    """The expected error over the fine detail, and that over all contrast, as variances."""
+    detail = np.var(best - ndimage.gaussian_filter(best, _FINE_DETAIL))
+    return float(np.mean(error**2) / (detail or np.inf)), float(detail / (np.var(best) or np.inf))
+
+
+def in_the_detail(best: Floats, error: Floats, could_use_neighbours: bool) -> list[str]:
+    guessed, visible = guesswork(best, error)
+    if guessed < _GUESSED or visible < _VISIBLE:
+        return []
+    remedy = (
+        "Denoising the whole series together"
+        if could_use_neighbours
+        else "More light, or several frames denoised as one stack,"
+    )
+    return [
+        "The fine detail is guesswork: it is no larger than its own uncertainty, so trust only "
+        f"the large shapes. {remedy} would help."
+    ]

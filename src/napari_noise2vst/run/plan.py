@@ -1,0 +1,60 @@
+"""How far each step of a run looks, and so what makes a window's result that of the whole."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.networks.table import NETWORKS
+from napari_noise2vst.noise import awkward
+from napari_noise2vst.run import light, matching, steep
+from napari_noise2vst.run.windows import Planner
+from napari_noise2vst.settings import Settings
+
+# Along the shorter of T and Z. The farthest ring would triple the planes that must be at hand.
+_PLANES_ALONG_SECOND_AXIS = 4
+
+
+@dataclass(frozen=True)
+class Plan:
+    sizes: Mapping[str, int]
+    settings: Settings
+    outputs: tuple[str, ...] = ("result",)
+
+    @classmethod
+    def of(cls, stack: Stack, settings: Settings, outputs: tuple[str, ...] = ("result",)) -> "Plan":
+        return cls({axis: stack.size(axis) for axis in stack.axes}, settings, outputs)
+
+    @cached_property
+    def series(self) -> dict[str, int]:
+        """The axes along which planes help each other, the longest first, and how far."""
+        if not self.settings.uses_neighbours:
+            return {}
+        axes = sorted((a for a in "TZ" if self.sizes.get(a, 1) > 1), key=lambda a: -self.sizes[a])
+        farthest = (NETWORKS[self.settings.denoiser].planes, _PLANES_ALONG_SECOND_AXIS)
+        return dict(zip(axes, farthest, strict=False))
+
+    def _within_the_plane(self, reach: int) -> Planner:
+        return Planner(self.sizes, dict.fromkeys("YX", reach))
+
+    @cached_property
+    def light(self) -> Planner:
+        return self._within_the_plane(light.REACH + steep.REACH)
+
+    @cached_property
+    def network(self) -> Planner:
+        return self._within_the_plane(
+            max(NETWORKS[name].reach for name in (self.settings.denoiser, "builtin"))
+        )
+
+    @cached_property
+    def gate(self) -> Planner:
+        return self._within_the_plane(NETWORKS[self.settings.denoiser].planes_reach)
+
+    @cached_property
+    def reading(self) -> Planner:
+        """All the steps together."""
+        reach = self.light.context["X"] + self.network.context["X"] + awkward.REACH
+        if self.series:
+            reach += self.gate.context["X"] + matching.FARTHEST
+        return Planner(self.sizes, dict.fromkeys("YX", reach) | self.series)

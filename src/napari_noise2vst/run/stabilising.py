@@ -1,0 +1,81 @@
+"""Taking planes to units of their noise, and back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from napari_noise2vst.noise import awkward
+from napari_noise2vst.vst.spline import interpolate, interpolate_with_slope
+from napari_noise2vst.vst.transform import Transform
+
+_EXTREME = 1e6  # Spans beyond the fitted range; keeps float32 arithmetic finite.
+
+
+@dataclass(frozen=True)
+class Stabilised:
+    """(N, H, W) planes, ready for the network."""
+
+    raw: Tensor
+    working: Tensor  # In coordinates where the span is 0 to 1, so that float32 serves any offset.
+    noisy: Tensor  # In noise deviations, with the missing pixels filled in.
+    missing: Tensor  # No measurement, or one that the network must not see.
+    kept: Tensor  # Returned as they are.
+
+    def __getitem__(self, key: Any) -> "Stabilised":
+        return Stabilised(*(part[key] for part in vars(self).values()))
+
+    @classmethod
+    def joined(cls, parts: list["Stabilised"]) -> "Stabilised":
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+class Stabiliser:
+    """A transform on a device."""
+
+    def __init__(self, transform: Transform, device: torch.device) -> None:
+        self.transform, self.device = transform, device
+        self.is_guarded = transform.recipe != "paper"
+        self.origin, self.unit = transform.span[0], transform.span[1] - transform.span[0]
+        self.knots = self._tensor((transform.knots - self.origin) / self.unit)
+        sign = -1 if transform.inverted else 1
+        self.values = self._tensor(sign * transform.values)
+        self.span = self._tensor(np.sort(sign * transform.forward(transform.span)))
+        targets = (transform.knots + transform.bias - self.origin) / self.unit
+        self._way_back = (
+            self._tensor(sign * transform.values[::sign]),
+            self._tensor(targets[::sign]),
+        )
+
+    def _tensor(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(np.array(array, np.float32, order="C")).to(self.device)
+
+    def _upload(self, planes: NDArray[Any]) -> tuple[Tensor, Tensor]:
+        """`planes` as float32, and in working coordinates."""
+        raw = self._tensor(planes)
+        if np.can_cast(planes.dtype, np.float32):
+            return raw, (raw - self.origin).div_(self.unit)
+        # Subtracting in float64 keeps noise that sits on a huge offset.
+        shifted = (np.asarray(planes, np.float64) - self.origin) / self.unit
+        return raw, self._tensor(shifted)
+
+    def forward(self, planes: NDArray[Any]) -> Stabilised:
+        guards = self.transform.guards
+        raw, working = self._upload(planes)
+        kept = missing = awkward.absent(raw, guards.padding)
+        working = working.masked_fill_(missing, 0).clamp_(-_EXTREME, _EXTREME)
+        noisy = interpolate(working, self.knots, self.values)
+        if self.is_guarded:
+            missing = missing | awkward.spikes(noisy, self.span[0], missing)
+            kept = missing | awkward.plateaus(raw, guards.plateau)
+        noisy = awkward.filled(noisy.masked_fill_(missing, self.span[0]), missing)
+        return Stabilised(raw, working, noisy, missing, kept)
+
+    def inverse(self, denoised: Tensor) -> tuple[Tensor, Tensor]:
+        """In working coordinates, the intensities and their noise's deviation, up to its sign."""
+        return interpolate_with_slope(denoised, *self._way_back)

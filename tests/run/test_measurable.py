@@ -1,0 +1,172 @@
+"""Light stays where it was, signal is not taken for noise, and no result is worse than raw."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
+
+import faults
+import napari_noise2vst as n2v
+import photometry
+from napari_noise2vst.specimen import cells, expose
+from scenes import light, noisy_cells, rms
+from verdicts import Verdicts
+
+SIDE = 160
+Y, X = np.indices((SIDE, SIDE))
+
+
+def points(random, share, width):
+    return ndimage.gaussian_filter(1.0 * (random.random((SIDE, SIDE)) < share), width)
+
+
+SCENES = {
+    "cells": lambda random: cells(SIDE, seed=random.integers(99))[0].sum(0),
+    "blobs": lambda random: (
+        ndimage.gaussian_filter(1.0 * (points(random, 0.5, 3) > 0.5), 1.2) + 0.05
+    ),
+    "beads": lambda random: points(random, 0.002, 1.5) + 1e-5,
+    "sharp spots": lambda random: points(random, 0.004, 0.5) + 0.01,
+    "flat": lambda random: np.ones((SIDE, SIDE)),
+}
+PATTERNS = {
+    "none": lambda scene, random: scene,
+    "stripes": lambda scene, random: (
+        scene * (1 + 0.8 * np.cos(random.uniform(0.3, 2) * Y + random.uniform(1, 2.2) * X))
+    ),
+    "mosaic": lambda scene, random: scene * np.array([[0.45, 1], [1, 0.25]])[Y % 2, X % 2],
+    "offset lines": lambda scene, random: np.where(Y % 2, np.roll(scene, 1, 1), scene),
+}
+DETECTORS = {
+    "counter": lambda counts, random: counts,
+    "camera": lambda counts, random: np.rint(2 * counts + random.normal(0, 3, counts.shape)) / 2,
+    "analogue": lambda counts, random: (
+        random.gamma(counts * 3.0) / 3 + random.normal(0, 0.02, counts.shape)
+    ),
+}
+
+
+def exposure(scene, pattern, detector, photons, seed=0):
+    random = np.random.default_rng(seed)
+    truth = PATTERNS[pattern](SCENES[scene](random), random)
+    truth *= photons / np.quantile(truth, 0.999)
+    offset = 0 if detector == "counter" else 100
+    return offset + DETECTORS[detector](random.poisson(truth), random), offset + truth, offset
+
+
+@settings(max_examples=60)
+@given(
+    *map(st.sampled_from, map(list, (SCENES, PATTERNS, DETECTORS))),
+    st.integers(-20, 43),
+    st.integers(0, 99),
+)
+def test_never_worse_than_raw_and_the_mean_is_kept(scene, pattern, detector, decibels, seed):
+    noisy, truth, offset = exposure(scene, pattern, detector, 10 ** (decibels / 10), seed)
+    result = n2v.denoise(noisy)
+    assert rms(result - truth) <= 1.02 * rms(noisy - truth)
+    assert abs(result.mean(dtype=float) - noisy.mean()) <= 0.02 * abs(
+        noisy.mean() - offset
+    ) + 0.002 * rms(noisy - truth)
+
+
+@pytest.mark.parametrize("pattern", ["stripes", "mosaic", "offset lines"])
+def test_a_pattern_is_kept_and_its_noise_removed(pattern):
+    noisy, truth, _ = exposure("blobs", pattern, "camera", 500)
+    assert faults.error(n2v.denoise(noisy), noisy, truth) < 0.95
+
+
+@pytest.mark.parametrize("photons", [0.03, 0.1])
+def test_single_photons_over_an_offset_are_the_picture(photons):
+    random, truth = np.random.default_rng(0), photons * light() / light().mean()
+    noisy = np.rint(
+        100 + 40 * random.gamma(3.0 * random.poisson(truth)) + random.normal(0, 2, truth.shape)
+    )
+    result = n2v.denoise(noisy)
+    assert faults.error(result, noisy, 100 + 120 * truth) < 0.5
+    assert result.mean() - 100 == pytest.approx(noisy.mean() - 100, rel=0.03)
+
+
+def test_the_background_beside_bright_beads_stays_dark():
+    truth = 1 + 2e4 * np.exp(-((Y % 32 - 16) ** 2 + (X % 32 - 16) ** 2) / 4.5)
+    noisy = np.random.default_rng(0).poisson(truth)
+    result = n2v.denoise(noisy)
+    assert faults.error(result, noisy, truth) < 1.02
+    assert result[truth < 1.01].mean() == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(("width", "height", "least"), [(0.5, 8, 85), (1.3, 2, 80)])
+def test_sharp_and_faint_spots_keep_their_light(width, height, least):
+    assert least < photometry.spots(width, height, count=12)[0] < 115
+
+
+def test_small_dim_cells_keep_their_contrast():
+    assert photometry.cell_contrast(area=150, height=0.5) > 70
+
+
+def test_each_frame_of_a_series_that_bleaches_to_almost_nothing_keeps_its_mean():
+    counts = np.random.default_rng(0).poisson(
+        light()[:128, :128] * np.geomspace(90, 0.3, 10)[:, None, None]
+    )
+    assert n2v.denoise(counts, axes="TYX").mean((1, 2)) == pytest.approx(
+        counts.mean((1, 2)), rel=0.02
+    )
+
+
+def test_masks_outlines_points_and_labels_come_back_as_they_are():
+    random = np.random.default_rng(0)
+    seeds = random.random((SIDE, SIDE)) < 0.006
+    nearest = ndimage.distance_transform_edt(~seeds, return_distances=False, return_indices=True)
+    labels = ndimage.label(seeds)[0][*nearest]
+    outlines = labels != ndimage.minimum_filter(labels, 2)
+    drawn = np.stack(
+        [labels, 255 * outlines, outlines, 255 * seeds, labels % 2, labels * (labels % 3 == 0)]
+    ).astype(np.uint16)
+    np.testing.assert_array_equal(n2v.denoise(drawn, n2v.fit(drawn)), drawn)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_registered_frames_are_denoised(seed):
+    shifts = np.random.default_rng(seed).uniform(-0.5, 0.5, (4, 2))
+    noisy, truth = (
+        np.stack(
+            [
+                ndimage.shift(frame, by, order=1, mode="reflect")
+                for frame, by in zip(part, shifts, strict=True)
+            ]
+        )
+        for part in np.float32(expose(np.stack([light()[:SIDE, :SIDE]] * 4), seed=seed))
+    )
+    assert faults.error(n2v.denoise(noisy, axes="TYX", neighbours=False), noisy, truth) < 0.7
+
+
+def test_strength_blends_towards_the_raw_image(vst):
+    noisy = noisy_cells()[0]
+    full, half, none = (n2v.denoise(noisy, vst, strength=strength) for strength in (1, 0.5, 0))
+    np.testing.assert_array_equal(none, noisy)
+    np.testing.assert_allclose(half, (full + noisy) / 2, atol=1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"neighbours": False}, {"strength": 0.5}])
+def test_the_uncertainty_holds_the_true_error_and_says_where_it_is(options):
+    noisy, truth = expose(np.broadcast_to(light()[:128, :128], (6, 128, 128)))
+    result, sigma = (
+        function(noisy, axes="TYX", **options) for function in (n2v.denoise, n2v.uncertainty)
+    )
+    assert (sigma.dtype, sigma.shape) == (np.float32, noisy.shape)
+    covered, advantage = photometry.calibration(
+        result - truth, sigma, np.sqrt(8 * (truth - 100) + 25)
+    )
+    assert 88 < covered < 99.9 and advantage > 0
+
+
+def test_the_uncertainty_of_what_was_not_denoised():
+    image = np.stack([noisy_cells()[0], np.ones((256, 256)), noisy_cells()[0]])
+    image[0, 5, 5] = np.nan
+    sigma = n2v.uncertainty(image, channels=[0, 1])
+    assert np.isnan(sigma[0]).sum() == 1 and not sigma[1].any() and np.isnan(sigma[2]).all()
+
+
+def test_every_input_that_once_failed_reaches_its_right_value(data):
+    faults.main(data, verdicts := Verdicts())
+    assert verdicts.missed == []
