@@ -3,7 +3,8 @@ import shlex
 import signal
 import subprocess
 import sys
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path, PureWindowsPath
 
 import imagecodecs
 import numpy as np
@@ -13,10 +14,14 @@ import tifffile
 import napari_noise2vst as n2v
 import scale
 from examples import contents
-from napari_noise2vst.batch.request import Request
+from napari_noise2vst.batch.finding import below
+from napari_noise2vst.batch.request import Request, quoted_for_windows
+from napari_noise2vst.batch.running import run_batch
 from napari_noise2vst.cli import main
 from napari_noise2vst.io.reading import read_record
+from napari_noise2vst.networks import weights
 from napari_noise2vst.settings import ExportOptions, Settings
+from napari_noise2vst.support.progress import finish
 from scenes import noisy_cells, noisy_stack
 
 IMAGE = noisy_stack(size=40)
@@ -91,6 +96,7 @@ def test_a_bad_file_is_reported_and_the_others_finish(capsys):
         "in -o one.tif",
         "'in/*.png' -o out",
         "in/a.tif -o a.png",
+        "in -o out --strength 2",
         "in -o out --vst absent.json",
         "in -o out --denoiser ffdnet",
         "in -o out --device cuda:99",
@@ -160,8 +166,8 @@ def test_ome_zarr_is_written_replaced_and_read():
     for more in ("", "--overwrite"):
         assert run(f"denoise in -o out --format zarr {more}") == 0
     np.testing.assert_array_equal(contents("out/a.ome.zarr")[0][2][0], n2v.denoise(IMAGE))
-    assert run("denoise out -o again") == 0
-    assert tifffile.imread("again/day 2/=µ.ome.tif").shape == (2, 40, 40)
+    assert run("denoise 'out/day 2/=µ.ome.zarr' -o again") == 0
+    assert tifffile.imread("again/=µ.ome.tif").shape == (2, 40, 40)
 
 
 def test_the_command_that_the_dock_shows_makes_its_choices():
@@ -200,9 +206,137 @@ def test_one_changed_pixel_or_an_unreadable_format_is_reported():
     changed = noisy_stack(2, size=40)
     changed[1, 3, 3] += 1
     np.save("in/day 2/=µ.npy", changed)
-    Path("in/z.nd2").write_text("a maker's own format")
+    Path("in/z.ims").write_text("a maker's own format")
     assert run("denoise in -o out") == 1
     assert [(row["status"], bool(row["message"])) for row in table()] == [
         ("done", False),
         *[("failed", True)] * 3,
     ]
+
+
+def test_neighbours_strength_and_uncertainty_are_chosen_and_recorded():
+    series = noisy_stack(9, size=40)
+    np.save("series.npy", series)
+    for options, chosen in (
+        ("", {}),
+        ("--no-neighbours --strength 0.5", {"neighbours": False, "strength": 0.5}),
+    ):
+        assert run(f"denoise series.npy -o out.tif --uncertainty --overwrite {options}") == 0
+        for name, function in (("out.tif", n2v.denoise), ("out_uncertainty.tif", n2v.uncertainty)):
+            np.testing.assert_array_equal(tifffile.imread(name), function(series, **chosen))
+        record = read_record("out.tif")
+        assert {key: record[key] for key in ("neighbours", "strength")} == {
+            "neighbours": True,
+            "strength": 1,
+        } | chosen
+    assert run("denoise series.npy -o out.tif") == 1
+
+
+def test_concerns_are_printed_and_tabulated(capsys):
+    np.save(
+        "in/gain.npy",
+        np.stack([noisy_cells(gain=8 if n < 6 else 40, seed=n)[0][:128, :128] for n in range(9)]),
+    )
+    assert run("denoise in -o out") == 0
+    assert "concern, channel 0: The noise is not the same in every plane" in capsys.readouterr().err
+    assert [bool(row["concerns"]) for row in table() if row["file"] in ("a.tif", "gain.npy")] == [
+        False,
+        True,
+    ]
+
+
+def test_whatever_is_passed_over_is_named_with_the_reason(capsys):
+    run("denoise in/a.tif -o in/earlier.tif")
+    tifffile.imwrite("in/.hidden.tif", IMAGE)
+    Path("in/film.avi").write_text("a film")
+    Path("in/loop.tif").symlink_to("loop.tif")
+    Path("in/day 2/up").symlink_to("..")
+    assert run("denoise in -o out") == 0
+    reasons = {row["file"]: row["message"] for row in table() if row["status"] == "passed over"}
+    assert set(reasons) == {".hidden.tif", "day 2/up", "earlier.tif", "film.avi", "loop.tif"}
+    assert (
+        "denoised already" in reasons["earlier.tif"] and "5 passed over" in capsys.readouterr().err
+    )
+    assert run("denoise in/earlier.tif -o twice.tif") == 0
+    assert "denoised already" in capsys.readouterr().err
+
+
+def test_inputs_on_two_drives_get_a_folder_each():
+    roots = [PureWindowsPath("C:/data/day 1"), PureWindowsPath("D:/scope")]
+    assert [below(root / "a.tif", roots).as_posix() for root in roots] == [
+        "C/data/day 1/a.tif",
+        "D/scope/a.tif",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("word", "quoted"),
+    [
+        (r"D:\R&D\GFP(488)", r'"D:\R&D\GFP(488)"'),
+        (r"D:\plain", r"D:\plain"),
+        ("0,2", '"0,2"'),
+        ("$a's", "'$a''s'"),
+        ("D:\\a b\\", '"D:\\a b\\\\"'),
+    ],
+)
+def test_words_are_quoted_for_windows(word, quoted):
+    assert quoted_for_windows(word) == quoted
+
+
+def test_numbered_files_are_joined_only_when_asked(capsys):
+    planes = noisy_stack(10, 2, size=32)
+    Path("run").mkdir()
+    for t, c in np.ndindex(10, 2):
+        tifffile.imwrite(f"run/cell_t{t + 1}_c{c + 1}.tif", planes[t, c])
+    assert run("denoise run/*_t[12]_c1.tif -o apart") == 0
+    assert "add --join" in capsys.readouterr().err and len(files("apart")) == 3
+    assert run("denoise run -o out --join") == 0
+    np.testing.assert_array_equal(tifffile.imread("out/cell.tif"), n2v.denoise(planes, axes="TCYX"))
+    Path("run/cell_t4_c2.tif").unlink()
+    assert run("denoise run -o gap --join") == 1
+    assert "lack t4 c2" in capsys.readouterr().err
+
+
+def test_default_axes_serve_only_unnamed_files_and_typed_ones_say_what_they_override(capsys):
+    tifffile.imwrite(
+        "in/day 2/named.tif", noisy_stack(2, size=40), imagej=True, metadata={"axes": "CYX"}
+    )
+    assert run("denoise 'in/day 2' -o out --default-axes TYX") == 0
+    assert [read_record(f"out/{name}.tif")["axes"] for name in ("=µ", "named")] == ["TYX", "CYX"]
+    assert run("denoise 'in/day 2' -o forced --axes TYX") == 0
+    assert capsys.readouterr().err.count("Its header names the axes CYX; TYX was used") == 1
+
+
+def test_other_weights_are_not_skipped_and_the_refusal_keeps_the_figures(monkeypatch):
+    run("denoise in -o out --per-channel")
+    figures = [row["noise_removed"] for row in table()]
+    monkeypatch.setattr(weights, "_digest", lambda *_: b"another network")
+    assert run("denoise in -o out --per-channel") == 1
+    assert [(row["status"], row["noise_removed"]) for row in table()] == [
+        ("failed", one) for one in figures
+    ]
+
+
+def test_a_report_that_excel_holds_costs_neither_the_batch_nor_its_figures(monkeypatch, capsys):
+    rename = Path.replace
+
+    def locked(draft, target):
+        if target.name == "noise2vst-report.csv":
+            raise PermissionError(13, "in use")
+        return rename(draft, target)
+
+    monkeypatch.setattr(Path, "replace", locked)
+    assert run("denoise in -o out") == 0
+    (other,) = Path("out").glob("*.csv")
+    assert other.name in capsys.readouterr().err and other.read_text("utf-8").count(",done,") == 3
+
+
+def test_two_commands_on_the_same_outputs_share_the_work():
+    for number in range(6):
+        np.save(f"in/{number}.npy", noisy_stack(seed=number))
+    request = Request(("in",), Path("out"))
+    with ThreadPoolExecutor(2) as pool:
+        summaries = list(pool.map(lambda _: finish(run_batch(request)), range(2)))
+    assert [sum(one.count(status) for one in summaries) for status in ("done", "skipped")] == [8, 8]
+    assert len(files("out")) == 9
+    assert [(row["status"], bool(row["mean_raw"])) for row in table()] == [("done", True)] * 9

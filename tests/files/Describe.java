@@ -9,7 +9,7 @@ public class Describe {
         Calibration steps = image.getCalibration();
         System.out.println(image.getNChannels() + " " + image.getNSlices() + " " + image.getNFrames());
         System.out.println(steps.pixelWidth + " " + steps.pixelHeight + " " + steps.pixelDepth + " " + steps.frameInterval);
-        System.out.println(steps.getUnit() + "|" + image.getStack().getSliceLabel(1));
+        System.out.println(steps.getUnit() + "|" + steps.getTimeUnit() + "|" + image.getStack().getSliceLabel(1));
         for (int t = 1; t <= image.getNFrames(); t++)
             for (int z = 1; z <= image.getNSlices(); z++)
                 for (int c = 1; c <= image.getNChannels(); c++)

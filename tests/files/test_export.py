@@ -1,6 +1,4 @@
 import errno
-import shutil
-import subprocess
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,6 +10,7 @@ import xmlschema
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import imagej
 from examples import contents
 from napari_noise2vst import InputError
 from napari_noise2vst.image.calibration import Spacing
@@ -26,7 +25,6 @@ from napari_noise2vst.support.progress import finish
 
 pytestmark = pytest.mark.every_version
 
-IMAGEJ = Path("/usr/share/java/ij.jar")
 NAMES = ("µ 细胞 <b>&amp;", '=SUM(1)\nslices=9 "x"')
 STEPS = {
     "X": Spacing(0.25, "µm"),
@@ -79,23 +77,13 @@ def test_any_order_of_axes_is_read_back_by_tifffile(tmp_path_factory, order, dro
         )
 
 
-@pytest.mark.skipif(
-    not (IMAGEJ.exists() and shutil.which("javac")), reason="needs Debian's libij-java and a JDK"
-)
+@imagej.needs_imagej
 def test_real_imagej_opens_the_export_calibrated(tmp_path):
     finish(exporting(STACK, tmp_path / "a.tif"))
-    options = [
-        "-Djava.awt.headless=true",
-        "-Dfile.encoding=UTF-8",
-        "-Dstdout.encoding=UTF-8",
-        "-cp",
-        IMAGEJ,
-    ]
-    command = ["java", *options, Path(__file__).with_name("Describe.java"), tmp_path / "a.tif"]
-    sizes, steps, text, *values = subprocess.check_output(command, encoding="utf-8").splitlines()
+    sizes, steps, text, *values = imagej.run("Describe", tmp_path / "a.tif")
     assert sizes.split() == ["2", "3", "4"]
-    assert list(map(float, steps.split())) == pytest.approx([0.25, 0.2, 1.5, 0.04])
-    assert text == f"µm|{NAMES[0]}"
+    assert list(map(float, steps.split())) == pytest.approx([0.25, 0.2, 1.5, 40])
+    assert text == f"µm|ms|{NAMES[0]}"
     np.testing.assert_array_equal(np.float32(values), np.moveaxis(PIXELS[..., 3, 5], 0, -1).ravel())
 
 

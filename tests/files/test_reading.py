@@ -1,10 +1,13 @@
+import shutil
+from pathlib import Path
+
 import imagecodecs
 import numpy as np
 import pytest
 import tifffile
 
 import napari_noise2vst as n2v
-from examples import KINDS, assert_survived, real_files, steps_of
+from examples import KINDS, assert_survived, contents, real_files, steps_of
 from napari_noise2vst import InputError
 from napari_noise2vst.cli import main
 from napari_noise2vst.image.calibration import Spacing, spacing
@@ -47,10 +50,10 @@ def test_every_real_file_survives_the_command(data, tmp_path):
         ("stacks/neuron_4ch.tif", "CYX", {"X": 0.16, "Y": 0.16}),
         ("stacks/sima_twophoton_t20.tif", "ZYX", {}),
         ("tiffs/imagej_hyperstack_lut.tif", "TCYX", {}),
-        ("tiffs/revvity_lzw_u16.tiff", "YX", {"X": 64.5, "Y": 64.5}),
+        ("tiffs/revvity_lzw_u16.tiff", "YX", {}),
     ],
 )
-def test_real_headers_say_what_imagej_shows(data, name, axes, steps):
+def test_real_headers_give_their_axes_and_true_steps(data, name, axes, steps):
     with open_stacks(data / name) as (stack,):
         assert (stack.axes, steps_of(stack)) == (axes, pytest.approx(steps))
 
@@ -114,9 +117,14 @@ def test_an_inverted_table_and_plane_times_are_understood(tmp_path):
         assert steps_of(stack) == {"T": 2}
 
 
-def test_a_lone_part_of_a_prairie_series_claims_no_pixel_size(data):
-    with open_stacks(max((data / "tiffs" / "prairie_multifile_ome").iterdir())) as (stack,):
+def test_any_part_of_a_prairie_series_opens_all_of_it_and_alone_claims_no_pixel_size(
+    data, tmp_path
+):
+    first, *_, last = sorted((data / "tiffs" / "prairie_multifile_ome").iterdir())
+    np.testing.assert_array_equal(contents(last)[0][2], contents(first)[0][2])
+    with open_stacks(Path(shutil.copy(last, tmp_path))) as (stack,):
         assert stack.metadata.calibration == {}
+        assert f"{first.name}, which is not in its folder" in stack.remarks[0]
 
 
 LARGE = np.random.default_rng(0).integers(0, 4000, (2, 1100, 700, 3), dtype=np.uint16)
@@ -157,8 +165,8 @@ def test_a_chunk_that_spans_many_planes_is_decoded_once_a_pass(vst):
     source = Counting(noisy_stack(48))
     source.chunks = (16, 32, 32)
     n2v.denoise(source, vst, axes="ZYX")
-    assert sum(source.reads) < 1.2 * source.array.size
-    assert len(source.reads) <= 4
+    assert len(source.reads) == 3
+    assert sum(source.reads) == source.array.size
 
 
 @pytest.mark.parametrize(

@@ -1,25 +1,27 @@
 """Finding a batch's inputs, and giving each an output name of its own."""
 
-import glob
-import os
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path, PurePath
 
 from napari_noise2vst.batch.request import Request
+from napari_noise2vst.batch.walking import expand, real
 from napari_noise2vst.errors import InputError
+from napari_noise2vst.io import numbered
 from napari_noise2vst.io.export import split_name
-from napari_noise2vst.io.formats import SUFFIXES, UNREADABLE, format_of
+from napari_noise2vst.io.formats import SUFFIXES
 from napari_noise2vst.io.reading import open_stacks
+from napari_noise2vst.io.record import is_a_result
 from napari_noise2vst.io.writers.layout import positions
 from napari_noise2vst.support.progress import Progress
 
 
 @dataclass(frozen=True)
 class Task:
-    input: Path
+    input: Path | numbered.Numbered
     name: str  # The input's path below the batch's root.
     output: Path
 
@@ -29,107 +31,125 @@ class Found:
     tasks: list[Task]
     originals: frozenset[Path]  # Every input, with the other files of its series, resolved.
     is_folder: bool  # Whether the request's output is a folder of results.
+    passed_over: dict[str, str]  # The reason, by name.
+    joinable: list[numbered.Numbered]  # But not joined.
 
 
-def _is_image(path: Path) -> bool:
-    # Hidden files include the "._" twins that macOS leaves on shared disks.
-    return path.suffix.lower() in SUFFIXES + UNREADABLE and not path.name.startswith(".")
+@dataclass
+class _Survey:
+    heads: dict[Path, bool] = field(default_factory=dict)  # One file a series; does it need OME?
+    covered: set[Path] = field(default_factory=set)
+    single_planes: set[Path] = field(default_factory=set)
+    unwanted: dict[Path, str] = field(default_factory=dict)
 
-
-def _walk(folder: Path, output: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    if folder.resolve() in above:
-        return  # A link back to a folder that is being walked.
-    for entry in sorted(folder.iterdir()):
-        if entry.resolve() == output or entry.name.startswith("."):
-            continue
-        if _is_image(entry) or (entry.is_dir() and not os.access(entry, os.R_OK | os.X_OK)):
-            yield entry
-        elif entry.is_dir():
-            yield from _walk(entry, output, above | {folder.resolve()})
-
-
-def _expand(word: str, output: Path) -> tuple[Path, list[Path]]:
-    """The folder that an argument's tree is mirrored from, and the images in it."""
-    path = Path(os.path.abspath(os.path.expanduser(word)))
-    if not path.exists() and glob.has_magic(word):
-        root = next(parent for parent in path.parents if parent.exists())
-        pattern = os.path.join(glob.escape(str(root)), path.relative_to(root))
-        images: list[Path] = []
-        for match in map(Path, sorted(glob.glob(pattern, recursive=True))):
-            is_in_store = any(part.endswith(".zarr") for part in match.relative_to(root).parts[:-1])
-            if not is_in_store and not match.resolve().is_relative_to(output):
-                images += (
-                    [match] if _is_image(match) else _walk(match, output) if match.is_dir() else []
-                )
-        return root, images
-    if path.is_dir() and not _is_image(path):
-        if path.resolve() == output:
-            raise InputError(f"{word} is both input and output. Give the results their own folder.")
-        return path, list(_walk(path, output))
-    return path.parent, [path]
-
-
-def _survey(paths: list[Path]) -> Generator[Progress, None, tuple[dict[Path, bool], set[Path]]]:
-    """One file of each series, with whether it needs OME-TIFF; and all the series' files."""
-    heads: dict[Path, bool] = {}
-    covered: set[Path] = set()
-    for done, path in enumerate(paths):
-        yield Progress("Reading headers", done, len(paths))
-        if path.resolve() in covered:
-            continue
-        heads[path] = ".ome." in path.name.lower()
-        files = {path.resolve()}
-        if (format := format_of(path)) and format.spans_files:
-            # A bad file is reported when its turn comes.
-            with suppress(InputError), open_stacks(path) as stacks:
-                files |= {file.resolve() for stack in stacks for file in stack.files}
-                heads[path] |= sum(len(list(positions(stack))) for stack in stacks) > 1
-        if files & covered:  # Its parts came before the file that describes the whole series.
-            heads = {
+    def add(self, path: Path) -> None:
+        self.heads[path], files = ".ome." in path.name.lower(), {real(path)}
+        # A bad file is reported when its turn comes.
+        with suppress(InputError), open_stacks(path) as stacks:
+            files |= {real(file) for stack in stacks for file in stack.files}
+            self.heads[path] |= sum(len(list(positions(stack))) for stack in stacks) > 1
+            if len(stacks) == 1 and not stacks[0].axes.strip("YXS"):
+                self.single_planes.add(path)
+            if stacks[0].is_thumbnail:
+                self.unwanted[path] = "it is a thumbnail"
+            elif is_a_result(stacks[0].metadata.notes):
+                self.unwanted[path] = "it was denoised already; to do so again, give it alone"
+        if files & self.covered:  # Its parts came before the file that describes the whole series.
+            self.heads = {
                 head: ome
-                for head, ome in heads.items()
-                if head == path or head.resolve() not in files
+                for head, ome in self.heads.items()
+                if head == path or real(head) not in files
             }
-        covered |= files
-    return heads, covered
+        self.covered |= files
 
 
-def _stem(path: Path) -> str:
+def _stem(path: PurePath) -> str:
     stem, suffix = split_name(path.name)
     return stem if suffix else path.stem
 
 
-def find(request: Request) -> Generator[Progress, None, Found]:
-    expanded = [_expand(word, request.output.resolve()) for word in request.inputs]
-    for word, (_, images) in zip(request.inputs, expanded, strict=True):
-        if not images:
-            raise InputError(f"{word} holds no image. Give files ending in {', '.join(SUFFIXES)}.")
-    heads, originals = yield from _survey([path for _, images in expanded for path in images])
+def below(path: PurePath, roots: Sequence[PurePath]) -> PurePath:
+    """`path` from the folder that holds all `roots`. If none does, drives are folders."""
+    shared = len(
+        list(
+            takewhile(
+                lambda parts: len(set(parts)) == 1,
+                zip(*(root.parts for root in roots), strict=False),
+            )
+        )
+    )
+    drive = [] if shared else ["".join(filter(str.isalnum, path.anchor))]
+    return type(path)(*drive, *path.parts[max(shared, 1) :])
+
+
+def _outputs(request: Request, heads: dict[Path, bool], roots: Sequence[Path]) -> dict[Path, Path]:
     if split_name(request.output.name)[1]:
         if len(heads) > 1:
             raise InputError(
                 f"There are {len(heads)} inputs and {request.output} is one file. Give a folder."
             )
-        (path,) = heads
-        return Found([Task(path, path.name, request.output)], frozenset(originals), False)
-    if request.output.is_file() or request.output.suffix.lower() in (*SUFFIXES, ".jpg", ".jpeg"):
+        return dict.fromkeys(heads, request.output)
+    if request.output.is_file() or request.output.suffix.lower() in SUFFIXES:
         raise InputError(
             f"Results cannot be written as {request.output.name}. Give a folder, or a name "
             "ending in .tif, .ome.tif or .ome.zarr."
         )
-    root = Path(os.path.commonpath([root for root, _ in expanded]))
     # Names are compared without case, as Windows and macOS compare them.
     stems = Counter(str(path.with_name(_stem(path) or "_")).lower() for path in heads)
-    tasks, taken = [], set()
+    outputs, taken = {}, set()
     for path, needs_ome in heads.items():
         stem = _stem(path)
         if stems[str(path.with_name(stem or "_")).lower()] > 1:
             stem = path.name.replace(".", "_")
-        folder = request.output / path.parent.relative_to(root)
+        folder = request.output / below(path, roots).parent
         while str(folder / stem).lower() in taken:
             stem += "_"
         taken.add(str(folder / stem).lower())
         suffixes = {"imagej": ".tif", "ome": ".ome.tif", "zarr": ".ome.zarr"}
         suffix = suffixes.get(request.export.format, ".ome.tif" if needs_ome else ".tif")
-        tasks.append(Task(path, path.relative_to(root).as_posix(), folder / (stem + suffix)))
-    return Found(tasks, frozenset(originals), True)
+        outputs[path] = folder / (stem + suffix)
+    return outputs
+
+
+def find(request: Request) -> Generator[Progress, None, Found]:
+    roots, found = zip(
+        *(expand(word, real(request.output)) for word in request.inputs), strict=True
+    )
+    for word, entries in zip(request.inputs, found, strict=True):
+        if all(reason for _, reason in entries):
+            others = "".join(
+                f" {path.name} was passed over: {reason}." for path, reason in entries[:3]
+            )
+            raise InputError(
+                f"{word} holds no image.{others} Give files ending in {', '.join(SUFFIXES)}."
+            )
+    passed_over = {path: reason for entries in found for path, reason in entries if reason}
+    paths, survey = [path for entries in found for path, reason in entries if not reason], _Survey()
+    for done, path in enumerate(paths):
+        yield Progress("Reading headers", done, len(paths))
+        if real(path) not in survey.covered:
+            survey.add(path)
+    is_given_alone = [Path(word).name for word in request.inputs] == [paths[0].name]
+    if not is_given_alone:
+        passed_over |= survey.unwanted
+    heads = {path: ome for path, ome in survey.heads.items() if path not in passed_over}
+    groups = numbered.groups(path for path in heads if path in survey.single_planes)
+    joined = {}
+    for group in groups if request.join else ():
+        for member in group.files.values():
+            del heads[member]
+        name = (
+            group.name
+            if group.name not in heads
+            else group.name.with_name(f"{group.axes}_{group.name.name}")
+        )
+        heads[name], joined[name] = ".ome." in name.name.lower(), group
+    tasks = [
+        Task(joined.get(path, path), below(path, roots).as_posix(), output)
+        for path, output in _outputs(request, heads, roots).items()
+    ]
+    reasons = {below(path, roots).as_posix(): reason for path, reason in passed_over.items()}
+    is_folder = not split_name(request.output.name)[1]
+    return Found(
+        tasks, frozenset(survey.covered), is_folder, reasons, [] if request.join else groups
+    )

@@ -1,12 +1,21 @@
 """A batch as the command and the dock both describe it."""
 
 import os
+import re
 import shlex
-import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from napari_noise2vst.settings import ExportOptions, Settings
+
+
+def quoted_for_windows(word: str) -> str:
+    """As both the Command Prompt and PowerShell take it; only the latter, if it holds $ or %."""
+    if re.fullmatch(r"[\w.:/\\-]+", word):
+        return word
+    if re.search("[$`%]", word):
+        return "'" + word.replace("'", "''") + "'"
+    return '"' + re.sub(r"(\\+)$", r"\1\1", word) + '"'
 
 
 @dataclass(frozen=True)
@@ -20,21 +29,27 @@ class Request:
     vst: Path | None = None
     overwrite: bool = False
     report: Path | None = None
+    default_axes: str | None = None
+    join: bool = False
 
     def command(self) -> str:
         """The command that does the same, quoted for this system's shell."""
         words = ["noise2vst", "denoise", *self.inputs, "-o", str(self.output)]
-        chosen = {
+        chosen: dict[str, object] = {
             "axes": self.axes,
             "channels": self.channels and ",".join(map(str, self.channels)),
             "vst": self.vst,
             "report": self.report,
+            "default_axes": self.default_axes,
+            "join": self.join or None,
             "overwrite": self.overwrite or None,
         }
         for options in (self.settings, self.export):
             defaults = vars(type(options)())
             chosen |= {key: value for key, value in vars(options).items() if value != defaults[key]}
         for key, value in chosen.items():
-            if value is not None:
+            if value is False:
+                words.append(f"--no-{key}")
+            elif value is not None:
                 words += [f"--{key.replace('_', '-')}", *([] if value is True else [str(value)])]
-        return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+        return " ".join(map(quoted_for_windows, words)) if os.name == "nt" else shlex.join(words)

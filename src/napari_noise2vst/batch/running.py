@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,17 +13,23 @@ import numpy as np
 
 from napari_noise2vst.batch.finding import Task, find
 from napari_noise2vst.batch.request import Request
-from napari_noise2vst.batch.table import Row, Table, rows_of
+from napari_noise2vst.batch.table import Table, rows_of
+from napari_noise2vst.batch.walking import real
 from napari_noise2vst.errors import InputError, WeightsError
 from napari_noise2vst.image.pieces import Produced, stored_pieces
 from napari_noise2vst.image.stack import Stack
 from napari_noise2vst.io import export
+from napari_noise2vst.io.numbered import Numbered, open_numbered
 from napari_noise2vst.io.reading import open_stacks, read_record
-from napari_noise2vst.io.record import record_of
+from napari_noise2vst.io.record import DENOISED_BEFORE, is_a_result, record_of
+from napari_noise2vst.networks import weights
 from napari_noise2vst.networks.devices import choose_device
+from napari_noise2vst.networks.table import NETWORKS
 from napari_noise2vst.run.job import Job
-from napari_noise2vst.run.report import Tally
-from napari_noise2vst.support.atomic import remove_drafts
+from napari_noise2vst.run.judging import reports_of
+from napari_noise2vst.run.report import ChannelReport
+from napari_noise2vst.run.tally import Tally
+from napari_noise2vst.support.atomic import remove_drafts, waiting_for
 from napari_noise2vst.support.progress import Progress, finish, relay
 from napari_noise2vst.vst.fit import VST
 
@@ -35,11 +42,30 @@ _BATCH = "Denoising files"
 
 @dataclass(frozen=True)
 class Outcome(Progress):
-    """What became of one input: "done", "skipped" (done earlier) or "failed"."""
+    """What became of one input: "done", "skipped" (done earlier), "failed" or "passed over"."""
 
     name: str
     status: str
     message: str
+    concerns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Summary:
+    outcomes: list[Outcome]
+    remarks: list[str]
+
+    def count(self, status: str) -> int:
+        return sum(outcome.status == status for outcome in self.outcomes)
+
+    def __str__(self) -> str:
+        counts = [f"{self.count(status)} {status}" for status in ("done", "skipped", "failed")]
+        unusual = {
+            "passed over": self.count("passed over"),
+            "with concerns": sum(bool(one.concerns) for one in self.outcomes),
+        }
+        counts += [f"{count} {what}" for what, count in unusual.items() if count]
+        return " ".join([", ".join(counts) + ".", *self.remarks])
 
 
 def _check_finished(existing: Iterable[Path], fingerprint: str) -> None:
@@ -65,8 +91,21 @@ class _Batch:
         request, settings = self.request, self.request.settings
         fitting = (settings.recipe, settings.seed, settings.fitting_denoiser)
         how = self.vst.to_dict() if self.vst else fitting
-        choices = (how, settings.denoiser, request.channels, vars(request.export))
+        # The uncertainty goes in files of its own, so asking for it later changes no result.
+        written = vars(replace(request.export, uncertainty=False))
+        choices = (
+            how,
+            settings.denoiser,
+            settings.neighbours,
+            settings.strength,
+            request.channels,
+            written,
+        )
         digest = hashlib.sha256(json.dumps(choices).encode())
+        for name in sorted(
+            {"builtin", settings.denoiser, *[settings.fitting_denoiser] * (not self.vst)}
+        ):
+            digest.update((yield from weights.digest(NETWORKS[name], settings.weights)))
         for stack in stacks:
             steps = sorted(f"{axis} {step}" for axis, step in stack.metadata.calibration.items())
             digest.update(
@@ -81,7 +120,7 @@ class _Batch:
 
     def _claim(self, targets: Iterable[Path]) -> None:
         for target in targets:
-            if target.resolve() in self.originals:
+            if real(target) in self.originals:
                 raise InputError(
                     f"Writing {target} would overwrite an input. Choose another output."
                 )
@@ -89,48 +128,77 @@ class _Batch:
                 raise InputError(f"{target} is the result of another input. Rename one of them.")
             self.claimed.add(str(target).lower())
 
-    def _pieces(self, task: Task, job: Job, series: int, rows: list[Row]) -> Iterator[Produced]:
+    def _pieces(
+        self, task: Task, job: Job, series: int, reports: dict[int, list[ChannelReport]]
+    ) -> Iterator[Produced]:
         tally = Tally(job.stack)
         for produced in job.produce():
             tally.add(produced)
             yield produced
         # Saved before the result gets its name, so that no kill leaves a result without figures.
-        rows += rows_of(series, finish(tally.reports(job.transforms)))
-        self.table.set(task.name, "unfinished", rows)
+        reports[series] = finish(reports_of(tally, job.transforms, job.settings.device))
+        self.table.set(
+            task.name, "unfinished", [row for one in reports.items() for row in rows_of(*one)]
+        )
 
-    def run(self, task: Task) -> Generator[Progress, None, tuple[str, str]]:
-        request = self.request
-        with open_stacks(task.input, request.axes) as stacks:
-            jobs = [Job(stack, request.settings, request.channels, self.client) for stack in stacks]
-            rows: list[Row] = []
+    def _open(self, task: Task) -> AbstractContextManager[list[Stack]]:
+        if isinstance(task.input, Numbered):
+            return open_numbered(task.input)
+        return open_stacks(task.input, self.request.axes, self.request.default_axes)
+
+    def run(self, task: Task) -> Generator[Progress, None, tuple[str, str, list[str], list[str]]]:
+        """The status, what was written, remarks on the input, and concerns about the result."""
+        request, outputs = (
+            self.request,
+            ("result", "uncertainty")[: 1 + self.request.export.uncertainty],
+        )
+        with self._open(task) as stacks, ExitStack() as held:
+            jobs = [
+                Job(stack, request.settings, request.channels, self.client, outputs=outputs)
+                for stack in stacks
+            ]
+            remarks = list(dict.fromkeys(remark for stack in stacks for remark in stack.remarks))
+            remarks += [DENOISED_BEFORE] * is_a_result(stacks[0].metadata.notes)
+            reports: dict[int, list[ChannelReport]] = {}
             sources = [
                 export.Source(
                     job.stack,
                     np.dtype(job.stack.data.dtype),
-                    partial(self._pieces, task, job, series, rows),
+                    partial(self._pieces, task, job, series, reports),
                 )
                 for series, job in enumerate(jobs, 1)
             ]
             _, planned = export.plan(sources, task.output, request.export)
             self._claim(planned)
+            yield from waiting_for(task.output, held)
             keep = [] if request.overwrite else list(filter(Path.exists, planned))
             if missing := {path: planned[path] for path in planned if path not in keep}:
                 export.check_targets(sources, missing)
             fingerprint = yield from self._fingerprint(stacks)
             _check_finished(keep, fingerprint)
             if not missing:
-                return "skipped", f"{task.output} was finished earlier"
+                return "skipped", f"{task.output} was finished earlier", remarks, []
             for index, job in enumerate(jobs):
                 yield from job.prepare(self.vst)
                 yield from job.fit()
                 record: dict[str, Any] = record_of(
-                    task.input.name, job.stack.axes, request.settings.denoiser, job.vst
+                    Path(task.name).name,
+                    job.stack.axes,
+                    request.settings,
+                    "".join(job.plan.series),
+                    job.vst,
                 )
                 sources[index] = replace(
                     sources[index], record=record | {"fingerprint": fingerprint}
                 )
             exported = yield from export.export(sources, task.output, request.export, keep)
-        return "done", str(exported)
+        found = [
+            f"{one.name}: {concern}"
+            for series in reports.values()
+            for one in series
+            for concern in one.concerns
+        ]
+        return "done", str(exported), remarks, found
 
 
 def _in_batch(number: int, count: int, step: Progress) -> Progress:
@@ -143,33 +211,44 @@ def _in_batch(number: int, count: int, step: Progress) -> Progress:
 
 def run_batch(
     request: Request, client: "Client | None" = None
-) -> Generator[Progress, None, list[Outcome]]:
+) -> Generator[Progress, None, Summary]:
     """Denoise every input. Raises only for what would fail them all."""
     choose_device(request.settings.device)
     found = yield from find(request)
     table = Table(request.report or (request.output / REPORT_NAME if found.is_folder else None))
     batch = _Batch(request, found.originals, table, client)
     outcomes, count = [], len(found.tasks)
+    for name, reason in found.passed_over.items():
+        table.set(name, "passed over", [{}], reason)
+        outcomes.append(Outcome(_BATCH, 0, 1, name, "passed over", reason))
+        yield outcomes[-1]
     for number, task in enumerate(found.tasks):
         try:
-            status, message = yield from relay(batch.run(task), partial(_in_batch, number, count))
-            table.set(task.name, "done")
+            status, written, remarks, concerns = yield from relay(
+                batch.run(task), partial(_in_batch, number, count)
+            )
+            message = ". ".join([written, " ".join(remarks)] if remarks else [written])
+            table.set(task.name, "done", message=" ".join(remarks))
         except WeightsError:
             raise
         except Exception as error:
-            status, message = "failed", str(error) or type(error).__name__
-            # A refusal to overwrite leaves the earlier result, and so its figures.
-            table.set(task.name, status, None if task.output.exists() else [{}], message)
+            status, message, concerns = "failed", str(error) or type(error).__name__, []
+            table.set(task.name, status, message=message)
         outcomes.append(
-            Outcome(_BATCH, 1000 * (number + 1), 1000 * count, task.name, status, message)
+            Outcome(
+                _BATCH,
+                1000 * (number + 1),
+                1000 * count,
+                task.name,
+                status,
+                message,
+                tuple(concerns),
+            )
         )
         yield outcomes[-1]
-    table.save()
-    return outcomes
-
-
-def summary(outcomes: Sequence[Outcome]) -> str:
-    statuses = [outcome.status for outcome in outcomes]
-    return ", ".join(
-        f"{statuses.count(status)} {status}" for status in ("done", "skipped", "failed")
-    )
+    offers = [
+        f"Files such as {min(group.files.values()).name} look like the planes of one stack. To let "
+        "them share a fit and help each other, add --join, or tick Join numbered files in the dock."
+        for group in found.joinable[:1]
+    ]
+    return Summary(outcomes, [*filter(None, [table.close()]), *offers])

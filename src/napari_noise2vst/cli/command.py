@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from napari_noise2vst import __version__, settings
@@ -29,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--recipe", choices=settings.RECIPES, default="fast", help="(default: fast)")
     add("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
     add("--seed", type=int, default=0, help="the same seed gives the same result (default: 0)")
-    add("--weights", type=Path, metavar="FOLDER", help="holds ffdnet_gray.pth or drunet_gray.pth")
+    add("--weights", type=Path, metavar="FOLDER", help="holds the published networks")
     add("--overwrite", action="store_true", help="replace existing results, but never inputs")
 
     parser = argparse.ArgumentParser(
@@ -41,7 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
 
     add = commands.add_parser("denoise", parents=[shared], help="denoise images").add_argument
-    add("inputs", nargs="+", metavar="INPUT", help="TIFF, PNG, .npy or OME-Zarr; folders; patterns")
+    add("inputs", nargs="+", metavar="INPUT", help="images, folders or patterns")
     add(
         "-o",
         "--output",
@@ -50,6 +51,11 @@ def _parser() -> argparse.ArgumentParser:
         help="a folder, or a .tif, .ome.tif or .ome.zarr",
     )
     add("--vst", type=Path, metavar="FILE", help="apply this fit instead of fitting each file")
+    add("--no-neighbours", dest="neighbours", action="store_false", help="denoise each plane alone")
+    add("--strength", type=float, default=1.0, help="from 0, the raw image, to 1 (default)")
+    add("--uncertainty", action="store_true", help="also write each pixel's expected error")
+    add("--join", action="store_true", help="take files such as a_t001_z01.tif as one stack")
+    add("--default-axes", metavar="AXES", help="as --axes, but only for files that name none")
     add("--format", choices=settings.FORMATS, default="auto", help="(default: auto, by the name)")
     add("--dtype", choices=settings.DTYPES, default="float32", help="(default: float32)")
     add("--per-channel", action="store_true", help="write one file for each channel")
@@ -63,19 +69,23 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _denoise(arguments: argparse.Namespace, chosen: Settings) -> int:
-    from napari_noise2vst.batch.running import run_batch, summary
+    from napari_noise2vst.batch.running import run_batch
     from napari_noise2vst.cli.terminal import follow
 
     request = Request(
         inputs=tuple(arguments.inputs),
         output=arguments.output,
-        settings=chosen,
-        export=ExportOptions(arguments.format, arguments.dtype, arguments.per_channel),
+        settings=replace(chosen, neighbours=arguments.neighbours, strength=arguments.strength),
+        export=ExportOptions(
+            arguments.format, arguments.dtype, arguments.per_channel, arguments.uncertainty
+        ),
         axes=arguments.axes,
         channels=arguments.channels,
         vst=arguments.vst,
         overwrite=arguments.overwrite,
         report=arguments.report,
+        default_axes=arguments.default_axes,
+        join=arguments.join,
     )
     with ExitStack() as resources:
         client = None
@@ -85,9 +95,9 @@ def _denoise(arguments: argparse.Namespace, chosen: Settings) -> int:
             except ImportError as error:
                 raise InputError("--scheduler needs a package: pip install distributed") from error
             client = resources.enter_context(Client(arguments.scheduler, set_as_default=False))
-        outcomes = follow(run_batch(request, client))
-    print(summary(outcomes), file=sys.stderr)
-    return SOME_FAILED if any(outcome.status == "failed" for outcome in outcomes) else 0
+        summary = follow(run_batch(request, client))
+    print(summary, file=sys.stderr)
+    return SOME_FAILED if summary.count("failed") else 0
 
 
 def _fit(arguments: argparse.Namespace, chosen: Settings) -> int:

@@ -37,7 +37,8 @@ def follow(work: Generator[Progress, None, T]) -> T:
         text = _one_line(step.activity + ("" if left is None else f", {in_words(left)}"))
         if isinstance(step, Outcome):
             line = f"[{step.done / step.total:4.0%}] {step.status} {step.name}: {step.message}"
-            bar.write(_one_line(line), file=sys.stderr)
+            for part in (line, *(f"       concern, {concern}" for concern in step.concerns)):
+                bar.write(_one_line(part), file=sys.stderr)
         elif not bar.disable:
             bar.set_description_str(text, refresh=False)
             bar.update(step.done / step.total - bar.n)

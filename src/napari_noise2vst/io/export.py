@@ -1,6 +1,6 @@
 """Exporting: the one path behind the dock's button, napari's Save menu and the command."""
 
-import json
+import itertools
 import re
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from napari_noise2vst.errors import InputError
 from napari_noise2vst.image.limits import check_disk, readable_size
-from napari_noise2vst.image.pieces import Produced
+from napari_noise2vst.image.pieces import Piece, Produced
 from napari_noise2vst.image.stack import Stack
 from napari_noise2vst.io.writers import imagej, ome_tiff, tiff, zarr_store
+from napari_noise2vst.io.writers.intensity import calibrated
 from napari_noise2vst.io.writers.layout import Layout, axes_for, positions
 from napari_noise2vst.settings import ExportOptions
 from napari_noise2vst.support.atomic import remove_drafts, replacing
@@ -55,13 +56,25 @@ def split_name(name: str) -> tuple[str, str]:
 
 def _layouts(source: Source, format: str, options: ExportOptions) -> list[Layout]:
     stack, count = source.stack, source.stack.channel_count
-    dtype = np.dtype("float32" if options.dtype == "float32" else source.input_dtype.name)
     groups = [range(n, n + 1) for n in range(count)] if options.per_channel else [range(count)]
-    record = json.dumps(source.record)
+    kept = np.dtype("float32" if options.dtype == "float32" else source.input_dtype.name)
+    outputs = {"result": kept} | (
+        {"uncertainty": np.dtype("float32")} if options.uncertainty else {}
+    )
     return [
-        Layout(stack, position, channels, axes_for(format, stack, channels, dtype), dtype, record)
+        Layout(
+            stack,
+            position,
+            channels,
+            axes_for(format, stack, channels, dtype),
+            dtype,
+            source.record,
+            output,
+            source.input_dtype,
+        )
         for position in positions(stack)
         for channels in groups
+        for output, dtype in outputs.items()
     ]
 
 
@@ -100,14 +113,14 @@ def plan(
     if not suffix or suffix.lower().endswith(".zarr") != (format == "zarr"):
         wanted = ".ome.zarr" if format == "zarr" else ".tif or .ome.tif"
         raise InputError(f"{path.name} is no name for the {format} format. End it in {wanted}.")
-    images = sum(layout.channels.start == 0 for layout in layouts)
+    begins = [layout.channels.start == 0 and layout.output == "result" for layout in layouts]
+    images = sum(begins)
     files: dict[Path, list[Layout]] = {}
-    image = 0
-    for layout in layouts:
-        image += layout.channels.start == 0
+    for layout, image in zip(layouts, itertools.accumulate(begins), strict=True):
         name = stem + (f"_s{image}" if images > 1 and format != "ome" else "")
         if len(layout.channels) < layout.stack.channel_count:
             name += f"_c{layout.channels.start}"
+        name += "" if layout.output == "result" else f"_{layout.output}"
         files.setdefault(path.with_name(name + suffix), []).append(layout)
     return format, files
 
@@ -148,6 +161,16 @@ def _converted(pixels: NDArray[Any], dtype: np.dtype[Any]) -> tuple[NDArray[Any]
     return kept.astype(dtype), int(np.count_nonzero(kept != rounded))
 
 
+def _as_measured(piece: Piece, raw: NDArray[Any], layout: Layout) -> NDArray[Any]:
+    if not layout.is_calibrated_here:
+        return piece.pixels
+    intensity = layout.stack.metadata.intensity
+    if layout.output == "result":
+        return calibrated(piece.pixels, intensity)
+    above, below = (calibrated(raw + sign * piece.pixels, intensity) for sign in (1, -1))
+    return np.asarray(np.abs(above - below) / 2)
+
+
 def export(
     sources: Sequence[Source], path: Path, options: ExportOptions, keep: Collection[Path] = ()
 ) -> Generator[Progress, None, Exported]:
@@ -160,7 +183,12 @@ def export(
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(*files) as drafts:
             images = {
-                (image.layout.stack, *image.layout.position.values(), channel): image
+                (
+                    image.layout.stack,
+                    *image.layout.position.values(),
+                    channel,
+                    image.layout.output,
+                ): image
                 for draft, layouts in zip(drafts, files.values(), strict=True)
                 for image in _WRITERS[format].create(draft, layouts)
                 for channel in image.layout.channels
@@ -168,12 +196,19 @@ def export(
             for source in sources:
                 stack, split_by = source.stack, list(next(positions(source.stack)))
                 for produced in source.pieces():
-                    piece, position = produced.piece, stack.position(produced.piece.plane)
-                    key = (stack, *map(position.get, split_by), stack.channel_of(piece.plane))
-                    if image := images.get(key):
-                        pixels, outside = _converted(piece.pixels, image.layout.dtype)
-                        image.put(replace(piece, pixels=pixels))
-                        clipped += outside
+                    for output, piece in produced.outputs.items():
+                        position = stack.position(piece.plane)
+                        key = (
+                            stack,
+                            *map(position.get, split_by),
+                            stack.channel_of(piece.plane),
+                            output,
+                        )
+                        if image := images.get(key):
+                            pixels = _as_measured(piece, produced.raw, image.layout)
+                            pixels, outside = _converted(pixels, image.layout.dtype)
+                            image.put(replace(piece, pixels=pixels))
+                            clipped += outside
                     yield produced
     except OSError as error:
         if error.strerror is None:

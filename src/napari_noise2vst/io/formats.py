@@ -5,28 +5,53 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from napari_noise2vst.errors import InputError
+
 
 @dataclass(frozen=True)
 class Format:
     name: str
     suffixes: tuple[str, ...]
     module: str  # In `readers`. It has `open_images`, and `read_record` if we write the format.
-    spans_files: bool = False  # One file's header may claim others beside it.
 
     @property
     def reader(self) -> ModuleType:
-        return import_module(f"{__package__}.readers.{self.module}")
+        try:
+            return import_module(f"{__package__}.readers.{self.module}")
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"{self.name} files need one more package: pip install "
+                f"{str(error.name).split('.')[0]}"
+            ) from error
 
 
 FORMATS = (
-    Format("TIFF", (".tif", ".tiff", ".btf", ".tf8", ".stk", ".lsm"), "tiff", spans_files=True),
-    Format("PNG", (".png",), "picture"),
+    Format("TIFF", (".tif", ".tiff", ".btf", ".tf8", ".stk", ".lsm"), "tiff"),
+    Format("Nikon", (".nd2",), "nikon"),
+    Format("Zeiss", (".czi",), "zeiss"),
+    Format("Leica", (".lif",), "leica"),
+    Format("Olympus", (".oib", ".oif"), "olympus"),
+    Format("DeltaVision", (".dv",), "deltavision"),
+    Format("PNG, JPEG and BMP", (".png", ".jpg", ".jpeg", ".bmp"), "picture"),
     Format("NumPy", (".npy",), "npy"),
     Format("OME-Zarr", (".zarr",), "zarr_store"),
 )
 SUFFIXES = tuple(suffix for row in FORMATS for suffix in row.suffixes)
-# Unreadable, but taken as inputs so that they are reported instead of passed over.
-UNREADABLE = (".czi", ".dv", ".ims", ".lif", ".nd2", ".oib", ".oif", ".oir", ".vsi", ".zvi")
+# Taken as inputs, so that they are refused by name instead of being passed over.
+UNREADABLE = {
+    **dict.fromkeys((".h5", ".hdf5", ".hdf"), "HDF5, which has no common layout for images"),
+    ".ims": "an Imaris file",
+    **dict.fromkeys((".oir", ".vsi"), "one of Olympus's newer formats"),
+    **dict.fromkeys((".lof", ".xlef"), "one of Leica's newer formats"),
+    ".zvi": "an AxioVision file",
+    **dict.fromkeys((".svs", ".ndpi", ".scn", ".mrxs"), "a slide scanner's format"),
+    **dict.fromkeys(
+        (".mrc", ".nii", ".nrrd", ".ics", ".ids", ".pic", ".dcm", ".fits"), "a volume format"
+    ),
+    **dict.fromkeys((".sif", ".spe", ".dcimg", ".sbx", ".ptu"), "a detector's own format"),
+}
+# Pictures and films for showing, which seldom hold measurements.
+FOR_SHOW = (".gif", ".avi", ".mp4", ".mov", ".webp", ".jp2", ".psd", ".pgm", ".ppm", ".tga")
 
 
 def format_of(path: Path) -> Format | None:

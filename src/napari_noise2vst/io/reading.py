@@ -8,9 +8,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from napari_noise2vst.errors import IncompleteFileError, InputError
+from napari_noise2vst.image.patches import probes_of
 from napari_noise2vst.image.stack import Array, Stack
-from napari_noise2vst.io.formats import SUFFIXES, format_of
+from napari_noise2vst.io.formats import SUFFIXES, UNREADABLE, format_of
+
+_JAGGED = 0.02  # Of the pixels, those above or below both neighbours. Noise has up to two thirds.
 
 
 @contextmanager
@@ -25,7 +30,7 @@ def _blaming(path: Path) -> Iterator[None]:
     except Exception as error:  # Each decoder has its own types for a damaged file.
         raise InputError(
             f"{path} cannot be read as an image: {str(error).rstrip('.') or type(error).__name__}. "
-            "Copy or export it again, as TIFF, PNG, .npy or OME-Zarr."
+            "Copy it again, or export it as TIFF."
         ) from error
 
 
@@ -34,7 +39,7 @@ class _Named:
 
     def __init__(self, array: Array, path: Path) -> None:
         self.shape, self.dtype = array.shape, array.dtype
-        self.chunks = getattr(array, "chunks", None)
+        self.ndim, self.chunks = len(array.shape), getattr(array, "chunks", None)
         self._array, self._path = array, path
 
     def __getitem__(self, key: Any) -> Any:
@@ -45,25 +50,58 @@ class _Named:
 def _reader(path: Path) -> ModuleType:
     if not os.access(path, os.R_OK):
         raise ValueError("it does not exist, or you may not read it")
+    if kind := UNREADABLE.get(path.suffix.lower()):
+        raise InputError(
+            f"it is {kind}, and this plugin does not read that. Save it as TIFF, or open it in "
+            "napari with a reader for it and use the dock."
+        )
     if (format := format_of(path)) is None:
         raise ValueError(f"its name ends in none of {', '.join(SUFFIXES)}")
     return format.reader
 
 
+def _alpha_or_channel(stack: Stack) -> Stack:
+    """Programs save any two or four channels as if the last were alpha, but alpha has no noise."""
+    if stack.size("S") not in (2, 4) or "C" in stack.axes:
+        return stack
+    last = probes_of(stack, stack.plane(stack.channel_count - 1, stack.planes_per_channel // 2))
+    rises = np.sign(np.diff(last.astype(float)))
+    is_noisy = rises.shape[-1] > 1 and np.mean(rises[..., 1:] * rises[..., :-1] < 0) > _JAGGED
+    return replace(stack, axes=stack.axes.replace("S", "C")) if is_noisy else stack
+
+
+def with_axes(stack: Stack, axes: str | None, otherwise: str | None = None) -> Stack:
+    """`axes` overrides the header's; `otherwise` serves only where the header names none."""
+    if axes is None:
+        is_wanted = otherwise and stack.are_axes_guessed and len(otherwise) == len(stack.axes)
+        return replace(stack, axes=otherwise) if otherwise and is_wanted else stack
+    changed = replace(stack, axes=axes)
+    if stack.are_axes_guessed or changed.axes == stack.axes:
+        return changed
+    remark = f"Its header names the axes {stack.axes}; {changed.axes} was used, as asked."
+    return replace(changed, remarks=(*stack.remarks, remark))
+
+
 @contextmanager
-def open_stacks(path: Path, axes: str | None = None) -> Iterator[list[Stack]]:
-    """One stack for each series in the file; `axes` overrides the header's."""
+def open_stacks(
+    path: Path, axes: str | None = None, otherwise: str | None = None
+) -> Iterator[list[Stack]]:
+    """One stack for each series in the file, with the axes that `with_axes` gives it."""
     with ExitStack() as resources:
         with _blaming(path):
             stacks = [
-                replace(stack, data=_Named(stack.data, path), axes=axes or stack.axes)
+                replace(
+                    with_axes(_alpha_or_channel(stack), axes, otherwise),
+                    data=_Named(stack.data, path),
+                )
                 for stack in _reader(path).open_images(path, resources)
             ]
         yield stacks
 
 
-def read_record(path: Path) -> dict[str, Any] | None:
+def read_record(path: str | os.PathLike[str]) -> dict[str, Any] | None:
     """How an exported file was made; None for any other file."""
+    path = Path(path)
     try:
         with _blaming(path):
             record = _reader(path).read_record(path)

@@ -1,21 +1,89 @@
 """The account of its making that every result carries."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from napari_noise2vst import __version__
+from napari_noise2vst.settings import Settings
 from napari_noise2vst.vst.fit import VST
 
 SIGNATURE: dict[str, Any] = {"software": "napari-noise2vst", "version": __version__}
+MARK = "Denoised with napari-noise2vst"
+DENOISED_BEFORE = "It was denoised already; a second pass adds no information, and may blur."
 
 
-def record_of(source: str, axes: str, denoiser: str, vst: VST) -> dict[str, Any]:
-    """`source` is a name, never a path: results get shared, and paths tell about people."""
+def record_of(
+    source: str, axes: str, settings: Settings, neighbours: str, vst: VST
+) -> dict[str, Any]:
+    """`source` is a name, never a path: results get shared, and paths tell about people.
+
+    `neighbours` are the axes along which planes helped each other.
+    """
     return SIGNATURE | {
+        "record_version": 2,
         "source": source,
         "axes": axes,
-        "denoiser": denoiser,
+        "denoiser": settings.denoiser,
         "recipe": vst.recipe,
         "seed": int(vst.seed),
+        "neighbours": bool(neighbours),
+        "neighbour_axes": neighbours,
+        "strength": float(settings.strength),
         "channels": list(vst.fitted),
         "fit": vst.to_dict(),
     }
+
+
+def _along(record: Mapping[str, Any]) -> str:
+    return " and ".join(record["neighbour_axes"])
+
+
+def in_lines(record: Mapping[str, Any], output: str) -> list[str]:
+    """For the notes that ImageJ shows. The whole record is stored beside them."""
+    if "fit" not in record:
+        return [line for one in record.get("layers", ()) for line in in_lines(one, output)]
+    return [
+        f"{MARK} {record['version']} (Noise2VST, Herbreteau and Unser, ICCV 2025)",
+        *["This is the result's uncertainty, as a standard deviation"] * (output == "uncertainty"),
+        f"Source: {record['source']}; axes {record['axes']}; channels {record['channels']}",
+        f"Denoiser: {record['denoiser']}; recipe {record['recipe']}; seed {record['seed']}",
+        f"Strength: {record['strength']:g}",
+        f"Neighbours: used along {_along(record)}"
+        if record["neighbours"]
+        else "Neighbours: not used",
+        *[f"Part of the source: {record.get('part')}"] * ("part" in record),
+    ]
+
+
+def methods_text(record: Mapping[str, Any]) -> str:
+    """A paragraph for a paper."""
+    network = {
+        "builtin": "its built-in network, a variant of FFDNet (Zhang, Zuo and Zhang, IEEE Trans. "
+        "Image Process., 2018) trained on generated scenes",
+        "ffdnet": "the published FFDNet (Zhang, Zuo and Zhang, IEEE Trans. Image Process., 2018)",
+        "drunet": "the published DRUNet (Zhang et al., "
+        "IEEE Trans. Pattern Anal. Mach. Intell., 2021)",
+    }[record["denoiser"]]
+    planes = (
+        f"Each plane was helped by its neighbours along {_along(record)}, as far as they agreed "
+        "with it."
+        if record["neighbours"]
+        else "Each plane was denoised alone."
+    )
+    blend = f" The result was blended with the raw image at a strength of {record['strength']:g}."
+    return (
+        f"Images were denoised with napari-noise2vst {record['version']}, an implementation of "
+        "Noise2VST (Herbreteau and Unser, Self-Calibrated Variance-Stabilizing Transformations for "
+        "Real-World Image Denoising, ICCV 2025, arXiv:2407.17399). A variance-stabilising "
+        "transform "
+        f"was learned from each channel by the {record['recipe']} recipe with seed "
+        f"{record['seed']}, "
+        f"and the noise was removed with {network}. {planes}{blend * (record['strength'] < 1)}"
+    )
+
+
+def is_a_result(notes: str) -> bool:
+    """Whether a file with these `notes` was denoised by this release or by the first."""
+    return MARK in notes or (
+        notes.startswith('{"software": "napari-noise2vst"') and '"fit"' in notes
+    )

@@ -25,4 +25,6 @@ class _Npy:
 
 def open_images(path: Path, resources: ExitStack) -> list[Stack]:
     array = _Npy(path)
-    return [Stack(array, guess_axes(array.shape), Metadata(path.name), (path,))]
+    return [
+        Stack(array, guess_axes(array.shape), Metadata(path.name), (path,), array.shape[2:] != ())
+    ]

@@ -1,5 +1,8 @@
 """What an OME-XML header says of its images."""
 
+import math
+from functools import lru_cache
+from pathlib import PureWindowsPath
 from xml.etree import ElementTree as XML
 
 import numpy as np
@@ -33,6 +36,7 @@ def _interval(image: XML.Element) -> Spacing | None:
     return spacing(np.median(np.diff(times)), planes[0].get("DeltaTUnit", "s"))
 
 
+@lru_cache(maxsize=1)  # Each series of a file asks.
 def read_images(text: str) -> list[Metadata]:
     images = []
     for image in XML.fromstring(text).iterfind("{*}Image"):
@@ -54,3 +58,49 @@ def read_images(text: str) -> list[Metadata]:
             )
         )
     return images
+
+
+def companion_of(text: str) -> str | None:
+    """The name of the file that holds the header, where this one holds only pixels."""
+    found = XML.fromstring(text).find("{*}BinaryOnly")
+    return None if found is None else PureWindowsPath(found.get("MetadataFile", "")).name
+
+
+def planes_listed(text: str) -> float:
+    """How many planes the header says were stored, which may be fewer than its sizes allow."""
+    entries = [
+        one.attrib for one in XML.fromstring(text).iterfind("{*}Image/{*}Pixels/{*}TiffData")
+    ]
+    return (
+        sum(float(one.get("PlaneCount", 1 if "IFD" in one else "inf")) for one in entries)
+        or math.inf
+    )
+
+
+def own_part(text: str, name: str) -> str:
+    """`text`, mended where it puts the file `name` at an index beyond its own sizes.
+
+    Leica's screening software gives every channel's file the header of a single channel.
+    """
+    root, is_mended = XML.fromstring(text), False
+    for pixels in root.iterfind("{*}Image/{*}Pixels"):
+        entries = pixels.findall("{*}TiffData")
+        own = next(
+            (one for one in entries if any(file.get("FileName") == name for file in one)), None
+        )
+        for axis in "CZT" if own is not None else "":
+            assert own is not None
+            if (index := own.get(f"First{axis}", "0")).isdigit() and int(index) >= int(
+                pixels.get(f"Size{axis}", 1)
+            ):
+                for entry in pixels.findall("{*}TiffData"):
+                    if entry.get(f"First{axis}", "0") == index:
+                        entry.set(f"First{axis}", "0")
+                    else:
+                        pixels.remove(entry)
+                is_mended = True
+    if not is_mended:
+        return text
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    return XML.tostring(root, encoding="unicode")

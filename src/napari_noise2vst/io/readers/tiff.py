@@ -1,8 +1,6 @@
 """Opening a TIFF's series as arrays that are read plane by plane."""
 
 import json
-import math
-import struct
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -10,18 +8,17 @@ from typing import Any
 
 import tifffile
 
-from napari_noise2vst.errors import IncompleteFileError
-from napari_noise2vst.image.limits import readable_size
+from napari_noise2vst.errors import IncompleteFileError, InputError
+from napari_noise2vst.image.axes import UNKNOWN, guess_axes
 from napari_noise2vst.image.patches import FEWEST_PIXELS
 from napari_noise2vst.image.stack import Array, Stack
-from napari_noise2vst.io.readers import tiff_headers
+from napari_noise2vst.io.readers import ome_xml, scanimage, tiff_damage, tiff_headers, tiff_makers
 from napari_noise2vst.io.readers.tiff_pixels import Page, pages_as_array
 
-_HEADER_TAGS = (270, 50839)  # The description, and ImageJ's labels and tables.
-_HIGHEST_COMPRESSION = 100_000
+RECORD_TAG = 64713  # A private tag, which ImageJ and Bio-Formats pass over.
 
 
-def _pixels(series: tifffile.TiffPageSeries) -> Array:
+def _pixels(series: tifffile.TiffPageSeries, shape: tuple[int, ...]) -> Array:
     pages, frame = (
         [None if page is None else Page.of(page) for page in series.pages],
         series.keyframe,
@@ -33,107 +30,104 @@ def _pixels(series: tifffile.TiffPageSeries) -> Array:
         assert first is not None
         return replace(first, offsets=[at + number * frame.nbytes for at in first.offsets])
 
+    is_mixed = len({page.keyframe.hash for page in pages if page}) > 1
     is_described = len(pages) * frame.size >= series.size
-    return pages_as_array(series.shape, frame, pages.__getitem__ if is_described else following)
-
-
-def _check_chain(tiff: tifffile.TiffFile) -> None:
-    """tifffile only logs a file that ends early, and returns the pages before the cut."""
-    handle, size = tiff.filehandle, tiff.filehandle.size
-    if not len(tiff.pages):
-        raise IncompleteFileError("it is truncated: it ends before its first image")
-    if tiff.is_scanimage and not tiff.is_bigtiff:
-        # tifffile computes these files' pages instead of following links, which overflow at 2 GB.
-        if size < 2**31:
-            with tifffile.TiffFile(handle.path, is_scanimage=False) as linked:
-                _check_chain(linked)
-    elif (link := tiff.pages.next_page_offset) is not None:
-        handle.seek(link)
-        following = handle.read(tiff.tiff.offsetsize)
-        if (
-            len(following) < tiff.tiff.offsetsize
-            or struct.unpack(tiff.tiff.offsetformat, following)[0]
-        ):
-            raise IncompleteFileError(
-                f"it is truncated: it ends at byte {size:,}, before its last images"
-            )
-
-
-def _check_header(tiff: tifffile.TiffFile) -> None:
-    """tifffile drops a tag whose value lies past the file's end, as OME-XML does if it is cut."""
-    handle, form = tiff.filehandle, tiff.tiff
-    handle.seek(tiff.pages.first.offset)
-    (count,) = struct.unpack(form.tagnoformat, handle.read(form.tagnosize))
-    for code, _, length, value in struct.iter_unpack(
-        form.tagheaderformat, handle.read(count * form.tagsize)
-    ):
-        if code in _HEADER_TAGS and length > len(value):
-            end = struct.unpack_from(form.offsetformat, value)[0] + length
-            if end > handle.size:
-                raise IncompleteFileError(
-                    f"it is truncated: it has {handle.size:,} bytes and its header needs {end:,}"
-                )
-
-
-def _files_of(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> set[Path]:
-    """The files that hold `series`, all of whose pixels must be there."""
-    sizes, absent = {}, 0
-    for page in series.pages:
-        if page is None:
-            absent += 1
-            continue
-        handle = page.parent.filehandle
-        sizes[Path(handle.path)] = handle.size
-        end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)), default=0)
-        if series.is_truncated:  # ImageJ's large files describe only their first page.
-            end = page.dataoffsets[0] + series.nbytes
-        if end > handle.size:
-            raise IncompleteFileError(
-                f"{handle.name} is truncated: it has {handle.size:,} bytes and its header "
-                f"needs {end:,}"
-            )
-    if absent:
-        raise IncompleteFileError(
-            f"{absent} of its {len(series.pages)} planes are missing: it is truncated, or other "
-            "files of its series are not in its folder"
-        )
-    expansion = 1 if series.keyframe.compression == 1 else _HIGHEST_COMPRESSION
-    stored = series.size * series.keyframe.bitspersample // 8
-    if stored > expansion * sum(sizes.values()) and not series.keyframe.is_tiled:
-        raise IncompleteFileError(
-            f"its header claims shape {series.shape}, {readable_size(stored)}, in a file of "
-            f"{readable_size(sum(sizes.values()))}"
-        )
-    return set(sizes)
-
-
-def _check_count(tiff: tifffile.TiffFile) -> None:
-    declared = (tiff.imagej_metadata or {}).get("images", 0)
-    found = sum(math.prod(s.shape) // s.keyframe.size for s in tiff.series)
-    if declared > found and not tiff.is_ome:
-        raise IncompleteFileError(
-            f"it is truncated: it holds {found} of the {declared} images in its header"
-        )
+    return pages_as_array(shape, frame, pages.__getitem__ if is_described else following, is_mixed)
 
 
 def read_record(path: Path) -> Any:
     with tifffile.TiffFile(path) as tiff:
-        return json.loads(tiff_headers.metadata_of(tiff)[0].notes)
+        # Version 1 of the record took the place of the notes.
+        return json.loads(
+            tiff.pages.first.tags.valueof(RECORD_TAG)
+            or tiff_headers.metadata_of(tiff, tiff.series[0], 0).notes
+        )
+
+
+def _opened(path: Path, resources: ExitStack) -> tuple[tifffile.TiffFile, list[Path], list[str]]:
+    """The file under the header that describes it, any other file that holds that, and remarks."""
+    tiff = resources.enter_context(tifffile.TiffFile(path))
+    if tiff.is_scanimage and not tiff.is_bigtiff and tiff.filehandle.size < 2**31:
+        # tifffile would compute the pages instead of following their links, and may lose the last.
+        tiff = resources.enter_context(tifffile.TiffFile(path, is_scanimage=False))
+    tiff_damage.check_chain(tiff)
+    tiff_damage.check_header(tiff)
+    if (header := tiff.ome_metadata) is None or tiff.is_mmstack:
+        return tiff, [], []
+    companions = [path.with_name(name)] if (name := ome_xml.companion_of(header)) else []
+    for companion in companions:
+        if not companion.is_file():
+            lacking = (
+                f"its axes and calibration are in {companion.name}, which is not in its folder"
+            )
+            if len(tiff.pages) > 1:
+                raise IncompleteFileError(lacking)
+            return tiff, [], [f"It is one plane of a series; {lacking}."]
+        is_xml = companion.suffix.lower() in (".ome", ".xml")
+        header = (
+            companion.read_text("utf-8-sig") if is_xml else str(tifffile.tiffcomment(companion))
+        )
+    if (header := ome_xml.own_part(header, path.name)) != tiff.ome_metadata:
+        tiff = resources.enter_context(tifffile.TiffFile(path, omexml=header))
+    return tiff, companions, []
+
+
+def _series_of(tiff: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
+    """tifffile parts the pages of one stack if they are compressed differently."""
+    alike: dict[object, list[tifffile.TiffPageSeries]] = {}
+    for one in tiff.series:
+        frame = one.keyframe
+        alike.setdefault(
+            (frame.shape, frame.dtype, frame.is_reduced) if one.kind == "generic" else id(one), []
+        ).append(one)
+    found = []
+    for first, *others in alike.values():
+        if others:
+            pages = sorted(
+                (page for one in (first, *others) for page in one.pages if page),
+                key=lambda page: page.index,
+            )
+            frame = first.keyframe
+            first = tifffile.TiffPageSeries(
+                pages, (len(pages), *frame.shape), frame.dtype, "I" + frame.axes
+            )
+        found.append(first)
+    return found
 
 
 def open_images(path: Path, resources: ExitStack) -> list[Stack]:
-    tiff = resources.enter_context(tifffile.TiffFile(path))
-    _check_chain(tiff)
-    _check_header(tiff)
-    _check_count(tiff)
-    stacks: list[Stack] = []
-    for series, header in zip(tiff.series, tiff_headers.metadata_of(tiff), strict=True):
+    tiff, companions, remarks = _opened(path, resources)
+    tiff_damage.check_count(tiff)
+    every, stacks = _series_of(tiff), list[Stack]()
+    for number, series in enumerate(every):
         if stacks and (series.keyframe.is_reduced or series.size < FEWEST_PIXELS):
             continue  # A thumbnail.
-        files = (path, *sorted(_files_of(tiff, series) - {path.absolute()}))
-        name = header.name or (
-            path.name if len(tiff.series) == 1 else f"{path.name} #{len(stacks) + 1}"
+        files = tiff_damage.files_of(tiff, series)
+        shape, letters = series.shape, tiff_headers.axes_of(series)
+        known = tiff_headers.metadata_of(tiff, series, number)
+        if series.keyframe.is_scanimage and not (tiff.is_imagej or tiff.is_ome):
+            shape, letters, own = scanimage.arrangement(tiff, series)
+            known |= own
+        name = known.name or (path.name if len(every) == 1 else f"{path.name} #{len(stacks) + 1}")
+        blank = sum(page is None for page in series.pages)
+        stacks.append(
+            Stack(
+                _pixels(series, shape),
+                guess_axes(shape, letters),
+                replace(known, name=name),
+                (path, *companions, *sorted(file for file in files if not file.samefile(path))),
+                UNKNOWN in letters,
+                (
+                    *remarks,
+                    *[f"{blank} of its planes were never taken, and stay blank."] * bool(blank),
+                ),
+                tiff_makers.is_thumbnail(tiff),
+            )
         )
-        axes = tiff_headers.axes_of(tiff, series)
-        stacks.append(Stack(_pixels(series), axes, replace(header, name=name), files))
+    held = {Path(page.parent.filehandle.path) for series in every for page in series.pages if page}
+    if not any(file.samefile(path) for file in held):
+        raise InputError(
+            "its header describes only other files, so it may have been renamed. Give it back the "
+            "name that the microscope gave it."
+        )
     return stacks

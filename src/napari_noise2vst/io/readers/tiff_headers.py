@@ -1,4 +1,4 @@
-"""What a TIFF's header says of axes, calibration and channels, in each maker's dialect."""
+"""What a TIFF's plain tags, ImageJ's header and OME-XML say of a series."""
 
 import re
 from typing import Any
@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from napari_noise2vst.image.axes import UNKNOWN, guess_axes
+from napari_noise2vst.image.axes import UNKNOWN
 from napari_noise2vst.image.calibration import Spacing, calibration, spacing
-from napari_noise2vst.image.metadata import Metadata, colour_of
+from napari_noise2vst.image.metadata import INVERTED_GREY, Metadata, in_tables
 from napari_noise2vst.io.readers import ome_xml
+from napari_noise2vst.io.readers.tiff_makers import makers_metadata
 
 _PRINTERS_DOTS_PER_INCH = (1, 2.54, 72, 75, 96, 100, 120, 144, 150, 200, 300, 600, 1200)
+_SIGNED = 32768  # ImageJ holds signed 16-bit pixels with this added, and calibrates it away.
 
 
-def axes_of(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> str:
-    letters = re.sub("[IQ]", "T" if tiff.is_scanimage else UNKNOWN, series.axes, count=1)
-    letters = re.sub("[IQ]", UNKNOWN, letters)
+def axes_of(series: tifffile.TiffPageSeries) -> str:
+    """With "?" for those that the file does not name."""
+    letters = re.sub("[IQ]", UNKNOWN, series.axes)
     if "S" in letters:
         samples = series.shape[letters.index("S")]
         page = series.keyframe
@@ -31,7 +33,7 @@ def axes_of(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> str:
             or not (is_colour or (samples == 2 and has_alpha))
         ):
             letters = letters.replace("S", UNKNOWN if "C" in letters else "C")
-    return guess_axes(series.shape, letters)
+    return letters
 
 
 def _from_resolution(page: Any, x_unit: object, y_unit: object) -> dict[str, Spacing]:
@@ -41,18 +43,7 @@ def _from_resolution(page: Any, x_unit: object, y_unit: object) -> dict[str, Spa
     return calibration(X=spacing(1 / per_unit_x, x_unit), Y=spacing(1 / per_unit_y, y_unit))
 
 
-def _from_tags(tiff: tifffile.TiffFile, page: Any) -> dict[str, Spacing]:
-    # Prairie's OME files carry MetaMorph tags whose calibration is not the image's.
-    if (
-        tiff.is_stk
-        and not tiff.is_ome
-        and (stk := tiff.stk_metadata or {}).get("SpatialCalibration")
-    ):
-        unit = stk.get("CalibrationUnits")
-        return calibration(**{axis: spacing(stk.get(f"{axis}Calibration"), unit) for axis in "XY"})
-    if tiff.is_lsm and (lsm := tiff.lsm_metadata):
-        sizes = {axis: spacing(lsm[f"VoxelSize{axis}"] * 1e6, "µm") for axis in "XYZ"}
-        return calibration(**sizes, T=spacing(lsm.get("TimeIntervall"), "s"))
+def _from_tags(page: Any) -> dict[str, Spacing]:
     unit = {2: "in", 3: "cm"}.get(page.resolutionunit)
     dots_per_inch = page.resolution[0] * (2.54 if unit == "cm" else 1)
     is_for_print = np.isclose(dots_per_inch, _PRINTERS_DOTS_PER_INCH, rtol=0.005).any()
@@ -77,34 +68,49 @@ def _from_imagej(header: dict[str, Any], page: Any) -> Metadata:
     labels = [labels] if isinstance(labels, str) else labels
     # Labels that change from plane to plane name the planes, not the channels.
     is_per_channel = all(label and label == labels[i % count] for i, label in enumerate(labels))
-    tables = np.reshape(header.get("LUTs", []), (-1, 3, 256))
-    colours = tuple(colour_of(table.T) for table in tables)
     names = tuple(labels[:count]) if is_per_channel else ()
-    return Metadata("", steps, names, colours, str(header.get("Info", "")))
-
-
-def _from_scanimage(page: Any) -> Metadata:
-    rate = re.search(r"[fF]rameRate ?= ?([\d.]+)", page.description + page.software)
-    return Metadata(
-        calibration=calibration(T=spacing(rate and float(rate[1]) and 1 / float(rate[1]), "s"))
+    ends = header.get("Ranges", [header[key] for key in ("min", "max") if key in header] * count)
+    ranges = np.reshape(ends[: len(ends) // 2 * 2], (-1, 2))[:count] - _SIGNED * (
+        page.dtype == np.int16
+    )
+    intensity = {
+        key: value for key, value in header.items() if re.fullmatch(r"cf|c\d|vunit|zeroclip", key)
+    }
+    if page.dtype == np.int16 and intensity.get("cf") == 0:
+        # Its line starts from the shifted values, and ours are the signed ones.
+        intensity["c0"] = intensity.get("c0", 0) + _SIGNED * intensity.get("c1", 1)
+    tables = np.reshape(header.get("LUTs", []), (-1, 768)).astype(np.uint8)
+    return in_tables([table.tobytes() for table in tables]) | Metadata(
+        calibration=steps,
+        channel_names=names,
+        notes=str(header.get("Info", "")),
+        ranges=tuple((low, high) for low, high in ranges.tolist()),
+        mode=str(header.get("mode", "")),
+        intensity=intensity,
     )
 
 
-def metadata_of(tiff: tifffile.TiffFile) -> list[Metadata]:
-    """One record per series. OME-XML counts most, then ImageJ's header, then plain tags."""
-    from_xml = ome_xml.read_images(tiff.ome_metadata) if tiff.ome_metadata else []
-    records = []
-    for number, series in enumerate(tiff.series):
-        page = series.keyframe
-        found = Metadata(calibration=_from_tags(tiff, page))
-        if tiff.imagej_metadata:
-            found |= _from_imagej(tiff.imagej_metadata, page)
-        if tiff.is_scanimage:
-            found |= _from_scanimage(page)
-        if from_xml:
-            same_name = [image for image in from_xml if image.name == series.name]
-            found |= (
-                same_name[0] if len(same_name) == 1 else from_xml[min(number, len(from_xml) - 1)]
-            )
-        records.append(found)
-    return records
+def _display(page: Any) -> Metadata:
+    if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE:
+        return in_tables([INVERTED_GREY])
+    if page.colormap is None:
+        return Metadata()
+    table = page.colormap[:, :: max(1, page.colormap.shape[1] // 256)]
+    table = table >> 8 if table.max() > 255 else table
+    return in_tables([table.astype(np.uint8).tobytes()] if table.shape == (3, 256) else [])
+
+
+def metadata_of(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries, number: int) -> Metadata:
+    """OME-XML counts most, then ImageJ's header, then the maker's tags or the plain ones."""
+    page = series.keyframe
+    found = _display(page) | (
+        makers_metadata(tiff, series) or Metadata(calibration=_from_tags(page))
+    )
+    if tiff.imagej_metadata:
+        found |= _from_imagej(tiff.imagej_metadata, page)
+    if tiff.ome_metadata and (from_xml := ome_xml.read_images(tiff.ome_metadata)):
+        same_name = [image for image in from_xml if image.name == series.name]
+        found |= same_name[0] if len(same_name) == 1 else from_xml[min(number, len(from_xml) - 1)]
+    elif tiff.flags <= {"uniform", "multipage"} and page.description and not page.is_scanimage:
+        found |= Metadata(notes=page.description)
+    return found

@@ -70,8 +70,6 @@ class Page:
         ]
         with self.path.open("rb") as file:
             for number in numbers:
-                if not self.counts[number]:
-                    continue  # A sparse file leaves out its blank tiles.
                 file.seek(self.offsets[number])
                 part, (sample, z, y, x, _), _ = self.decode(
                     file.read(self.counts[number]),
@@ -98,16 +96,20 @@ def _segment(frame: tifffile.TiffPage) -> tuple[int, int]:
 
 
 def pages_as_array(
-    shape: tuple[int, ...], frame: tifffile.TiffPage, page_at: Callable[[int], Page | None]
+    shape: tuple[int, ...],
+    frame: tifffile.TiffPage,
+    page_at: Callable[[int], Page | None],
+    is_mixed: bool,
 ) -> Chunked:
     """Pages shaped as `frame`, one after another in an array of `shape`. None is a blank page."""
     leading = next(n for n in range(len(shape) + 1) if math.prod(shape[n:]) <= frame.size)
     chunks, cut = [1] * leading + list(shape[leading:]), []
-    # A writer may have described any other shape of the same size; then pages are read whole.
+    # Pages are read whole if they are stored in several ways, or were described by another shape.
     long = [n for n in range(leading, len(shape)) if shape[n] > 1]
-    if [shape[n] for n in long] == [n for n in frame.shaped if n > 1] and min(
-        frame.shaped[2:4]
-    ) > 1:
+    if not is_mixed and (
+        [shape[n] for n in long] == [n for n in frame.shaped if n > 1]
+        and min(frame.shaped[2:4]) > 1
+    ):
         cut = long[-3:-1] if frame.shaped[4] > 1 else long[-2:]
         tall, wide = (1, frame.imagewidth) if frame.is_final else _segment(frame)
         if not frame.is_tiled:

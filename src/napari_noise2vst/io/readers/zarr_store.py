@@ -8,12 +8,12 @@ from typing import Any
 import zarr
 
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.image.axes import UNKNOWN, guess_axes
+from napari_noise2vst.image.axes import UNKNOWN, guess_axes, named_axes
 from napari_noise2vst.image.calibration import calibration, spacing
 from napari_noise2vst.image.metadata import Metadata
 from napari_noise2vst.image.stack import Stack
 
-RECORD_KEY = "napari-noise2vst"
+RECORD_KEY, NOTES_KEY = "napari-noise2vst", "notes"
 
 
 def ngff_library() -> Any:
@@ -34,12 +34,34 @@ def _images(group: zarr.Group) -> Iterator[zarr.Group]:
             yield from _images(child)
 
 
+def _absent(array: zarr.Array[Any]) -> tuple[str, ...]:
+    if (absent := array.nchunks - array.nchunks_initialized) <= 0:
+        return ()
+    return (
+        f"{absent:,} of its {array.nchunks:,} chunks are absent, and were read as "
+        f"{array.fill_value}. "
+        "Zarr leaves out blank chunks, but so does an unfinished copy.",
+    )
+
+
 def _open_image(path: Path, group: zarr.Group) -> Stack:
     pyramid = ngff_library().from_ngff_zarr(str(path / group.path))
     image, omero = pyramid.images[0], pyramid.metadata.omero
     letters = "".join(dim.upper() if dim in tuple("tczyx") else UNKNOWN for dim in image.dims)
-    units = image.axes_units or {}
-    steps = {dim.upper(): spacing(image.scale.get(dim), units.get(dim)) for dim in "tzyx"}
+    attributes: Any = group.attrs.asdict()
+    described = attributes.get("ome", attributes)["multiscales"][0]
+    on_top = described.get("coordinateTransformations") or []
+    factors = next((one["scale"] for one in on_top if "scale" in one), [1] * len(image.dims))
+    own = next(
+        one["scale"]
+        for one in described["datasets"][0]["coordinateTransformations"]
+        if "scale" in one
+    )
+    steps = {
+        dim.upper(): spacing(size * factor, (image.axes_units or {}).get(dim))
+        for dim, size, factor in zip(image.dims, own, factors, strict=True)
+        if dim in tuple("tzyx")
+    }
     channels = omero.channels if omero else []
     colours = [bytes.fromhex(channel.color[-6:]) for channel in channels if channel.color]
     metadata = Metadata(
@@ -47,15 +69,34 @@ def _open_image(path: Path, group: zarr.Group) -> Stack:
         calibration=calibration(**steps),
         channel_names=tuple(channel.label for channel in channels if channel.label),
         colours=tuple((red, green, blue) for red, green, blue in colours),
+        ranges=tuple((one.window.start, one.window.end) for one in channels if one.window),
+        notes=str(attributes.get(NOTES_KEY, "")),
     )
     pixels = zarr.open_array(path / group.path / pyramid.metadata.datasets[0].path, mode="r")
-    return Stack(pixels, guess_axes(image.data.shape, letters), metadata, (path,))
+    return Stack(
+        pixels,
+        guess_axes(image.data.shape, letters),
+        metadata,
+        (path,),
+        UNKNOWN in letters,
+        _absent(pixels),
+    )
 
 
 def open_images(path: Path, resources: ExitStack) -> list[Stack]:
     root = zarr.open(path, mode="r")
     if isinstance(root, zarr.Array):
-        return [Stack(root, guess_axes(root.shape), Metadata(path.name), (path,))]
+        letters = named_axes(getattr(root.metadata, "dimension_names", None) or [""] * root.ndim)
+        return [
+            Stack(
+                root,
+                guess_axes(root.shape, letters),
+                Metadata(path.name),
+                (path,),
+                UNKNOWN in letters,
+                _absent(root),
+            )
+        ]
     if stacks := [_open_image(path, group) for group in _images(root)]:
         return stacks
     raise ValueError("it holds no OME-Zarr image")

@@ -1,6 +1,7 @@
 """How a stack's planes are arranged in an exported image."""
 
 import itertools
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +11,8 @@ import numpy as np
 
 from napari_noise2vst.image.metadata import Metadata
 from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.io.record import in_lines
+from napari_noise2vst.io.writers.intensity import calibrated
 
 _KNOWN_TO_FILES = "TZCSYX"
 
@@ -23,7 +26,9 @@ class Layout:
     channels: range
     axes: str
     dtype: np.dtype[Any]
-    record: str
+    record: Mapping[str, Any]
+    output: str
+    input_dtype: np.dtype[Any]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -35,13 +40,38 @@ class Layout:
         stack, known = self.stack, self.stack.metadata
         are_apart = "S" not in self.axes
         is_named = are_apart and (known.channel_names or stack.size("S") > 1)
+        own = known.of_channels([channel // stack.size("S") for channel in self.channels])
+        # ImageJ shows 8 bits from 0 to 255 unless told otherwise, and floats over their own range.
+        ranges = own.ranges or ((0.0, 255.0),) * len(self.channels) * (self.input_dtype == np.uint8)
+        if self.is_calibrated_here:
+            ranges = tuple(
+                (min(ends), max(ends)) for ends in calibrated(ranges, own.intensity).tolist()
+            )
         return replace(
-            known.of_channels([channel // stack.size("S") for channel in self.channels]),
+            own,
+            notes="\n".join(filter(None, [known.notes, *in_lines(self.record, self.output)])),
+            tables=own.tables if stack.size("S") == 1 else (),
+            ranges=ranges if self.output == "result" else (),
+            intensity={
+                key: value
+                for key, value in own.intensity.items()
+                if key == "vunit" or not self.is_calibrated_here
+            },
             name=" ".join([known.name, *(f"{axis}{at}" for axis, at in self.position.items())]),
             # A single slice still has a thickness, and a single frame an interval.
             calibration={axis: step for axis, step in known.calibration.items() if axis in "TZYX"},
             channel_names=tuple(map(stack.channel_name, self.channels)) if is_named else (),
             colours=tuple(filter(None, map(stack.colour, self.channels))) if are_apart else (),
+        )
+
+    @property
+    def is_calibrated_here(self) -> bool:
+        return self.dtype.kind == "f" and "cf" in self.stack.metadata.intensity
+
+    @property
+    def record_text(self) -> str:
+        return json.dumps(
+            {**self.record, **({} if self.output == "result" else {"output": self.output})}
         )
 
     def index(self, plane: Plane) -> tuple[int, ...]:

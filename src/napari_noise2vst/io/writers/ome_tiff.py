@@ -17,7 +17,7 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 
 def _attributes(layout: Layout) -> dict[str, Any]:
     known = layout.metadata
-    attributes: dict[str, Any] = {"Name": known.name, "Description": layout.record}
+    attributes: dict[str, Any] = {"Name": known.name, "Description": known.notes or None}
     for axis, step in known.calibration.items():
         unit = step.unit or ("reference frame" if axis != "T" else None)
         if unit is not None and step.is_time == (axis == "T"):
@@ -29,7 +29,7 @@ def _attributes(layout: Layout) -> dict[str, Any]:
 
 def _header(layouts: list[Layout]) -> bytes:
     # tifffile's own identifier would hold this computer's network address, and differ each time.
-    content = ascii([(layout.shape, layout.metadata, layout.record) for layout in layouts])
+    content = ascii([(layout.shape, layout.metadata, layout.record_text) for layout in layouts])
     xml = tifffile.OmeXml(Creator=tiff.SOFTWARE, UUID=str(uuid.uuid5(uuid.NAMESPACE_OID, content)))
     for layout in layouts:
         size = dict.fromkeys("TZCS", 1) | dict(zip(layout.axes, layout.shape, strict=True))

@@ -10,7 +10,9 @@ import numpy as np
 import tifffile
 
 from napari_noise2vst import __version__
+from napari_noise2vst.image.metadata import INVERTED_GREY
 from napari_noise2vst.image.pieces import Piece
+from napari_noise2vst.io.readers.tiff import RECORD_TAG
 from napari_noise2vst.io.writers.layout import Layout
 
 CLASSIC_LIMIT = 2**32 - 2**25
@@ -26,7 +28,7 @@ def file_size(layouts: Sequence[Layout]) -> int:
         pages = pixels // math.prod(layout.stack.plane_shape)
         label = 4 * max(map(len, layout.metadata.channel_names), default=0)
         total += pixels * layout.dtype.itemsize + pages * (_BYTES_PER_PAGE + label)
-        total += 2 * len(layout.record)
+        total += len(layout.record_text) + 4 * len(layout.metadata.notes) + 4096
     return total
 
 
@@ -61,12 +63,17 @@ class TiffImage:
                 file.write((mixed if samples > 1 else run).data)
 
 
+def is_inverted(layout: Layout) -> bool:
+    return layout.metadata.tables == (INVERTED_GREY,)
+
+
 def reserve(writer: tifffile.TiffWriter, path: Path, layout: Layout, **options: Any) -> TiffImage:
     is_rgb = "S" in layout.axes
     reserved = writer.write(
         shape=layout.shape,
         dtype=layout.dtype.newbyteorder("<"),
-        photometric="rgb" if is_rgb else "minisblack",
+        photometric="rgb" if is_rgb else "miniswhite" if is_inverted(layout) else "minisblack",
+        extratags=[(RECORD_TAG, "s", 0, layout.record_text, True)],
         planarconfig=("contig" if layout.axes.endswith("S") else "separate") if is_rgb else None,
         software=SOFTWARE,
         returnoffset=True,

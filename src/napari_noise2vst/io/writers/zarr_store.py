@@ -10,7 +10,7 @@ import zarr
 
 from napari_noise2vst.image.metadata import WHITE
 from napari_noise2vst.image.pieces import Piece
-from napari_noise2vst.io.readers.zarr_store import RECORD_KEY, ngff_library
+from napari_noise2vst.io.readers.zarr_store import NOTES_KEY, RECORD_KEY, ngff_library
 from napari_noise2vst.io.writers.layout import Layout
 
 _CHUNK = 512
@@ -43,12 +43,13 @@ def create(path: Path, layouts: list[Layout]) -> list[ZarrImage]:
         axes_units={dim: step.unit_name for dim, step in steps.items() if step.unit},
     )
     pyramid = ngff.to_multiscales(image, scale_factors=[], chunks=chunks, cache=False)
-    record = json.loads(layout.record)
+    record = json.loads(layout.record_text)
     if known.channel_names or known.colours:
         fits = record.get("fit", {}).get("transforms", [])
         described = []
         for index, channel in enumerate(layout.channels):
-            low, high = fits[channel]["span"] if fits and fits[channel] else (0, 255)
+            low, high = fits[channel]["span"] if channel < len(fits) and fits[channel] else (0, 255)
+            low, high = known.ranges[index] if known.ranges else (low, high)
             colour = bytes(known.colours[index] if known.colours else WHITE).hex().upper()
             name = known.channel_names[index] if known.channel_names else None
             described.append(
@@ -58,5 +59,5 @@ def create(path: Path, layouts: list[Layout]) -> list[ZarrImage]:
     ngff.to_ngff_zarr(
         str(path), pyramid, version="0.4", metadata_only=True, consolidate_metadata=False
     )
-    zarr.open_group(path, mode="r+").attrs[RECORD_KEY] = record
+    zarr.open_group(path, mode="r+").attrs.update({RECORD_KEY: record, NOTES_KEY: known.notes})
     return [ZarrImage(zarr.open_array(path / pyramid.metadata.datasets[0].path, mode="r+"), layout)]
