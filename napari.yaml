@@ -9,21 +9,25 @@ contributions:
     - id: napari-noise2vst.sample
       title: Open the noisy sample stack
       python_name: napari_noise2vst.gui.layers.demo:sample_layers
-    - id: napari-noise2vst.write
-      title: Save as calibrated TIFF
-      python_name: napari_noise2vst.gui.layers.exporting:write_layers
+    - id: napari-noise2vst.export
+      title: Export calibrated TIFF for Fiji…
+      python_name: napari_noise2vst.gui.export_menu:export_selected
+    - id: napari-noise2vst.read
+      title: Open a microscope's file
+      python_name: napari_noise2vst.gui.layers.reading:reader_for
   widgets:
     - command: napari-noise2vst.dock
       display_name: Denoise
   menus:
     napari/layers/filter:
       - command: napari-noise2vst.dock
+    napari/file/io_utilities:
+      - command: napari-noise2vst.export
   sample_data:
     - command: napari-noise2vst.sample
       key: cells
       display_name: Noisy cells (3 channels)
-  writers:
-    - command: napari-noise2vst.write
-      display_name: Calibrated TIFF for Fiji
-      layer_types: ["image+"]
-      filename_extensions: [".tif", ".tiff", ".ome.tif", ".ome.tiff"]
+  readers:
+    - command: napari-noise2vst.read
+      filename_patterns: ["*.nd2", "*.czi", "*.lif", "*.oib", "*.oif", "*.dv"]
+      accepts_directories: false

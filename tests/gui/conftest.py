@@ -1,6 +1,7 @@
 import threading
 
 import pytest
+from napari._app_model import get_app_model
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog
 
@@ -14,8 +15,13 @@ class User:
 
     def __init__(self, viewer, qtbot, monkeypatch):
         self.viewer, self.qtbot, self.monkeypatch = viewer, qtbot, monkeypatch
-        self.frame, self.dock = viewer.window.add_plugin_dock_widget("napari-noise2vst", "Denoise")
-        self.form, self.picker = self.dock.form, self.dock.picker
+        self.open_dock()
+
+    def open_dock(self):
+        self.frame, self.dock = self.viewer.window.add_plugin_dock_widget(
+            "napari-noise2vst", "Denoise"
+        )
+        self.form, self.picker, self.panel = self.dock.form, self.dock.picker, self.dock.form.panel
 
     @property
     def status(self):
@@ -42,13 +48,32 @@ class User:
         self.settle()
         return self.viewer.layers[-1]
 
+    def export(self, path):
+        self.choose(self.panel.export, path)
+        self.settle()
+        assert self.status.startswith("Wrote"), self.status
+
+    def export_by_menu(self, path):
+        self.answer(path)
+        app = get_app_model()
+        entries = app.menus.get_menu("napari/file/io_utilities")
+        (command,) = (
+            one.command
+            for one in entries
+            if "calibrated TIFF" in getattr(getattr(one, "command", None), "title", "")
+        )
+        app.commands.execute_command(command.id).result()
+
     def choose(self, control, *paths):
         """Press `control` and answer its file dialogs."""
+        self.answer(*paths)
+        self.click(control)
+
+    def answer(self, *paths):
         answers = iter(map(str, paths))
         for dialog in ("getSaveFileName", "getOpenFileName"):
             self.monkeypatch.setattr(QFileDialog, dialog, lambda *_: (next(answers), ""))
         self.monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: next(answers))
-        self.click(control)
 
 
 @pytest.fixture

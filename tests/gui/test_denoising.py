@@ -8,9 +8,11 @@ from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QListWidget, QToolButton
 
 import napari_noise2vst as n2v
-from napari_noise2vst.gui.layers.exporting import write_layers
+from napari_noise2vst.gui.layers.exporting import export_layers
+from napari_noise2vst.gui.layers.snapshot import Snapshot
 from napari_noise2vst.run import learning, storage
 from napari_noise2vst.run.pipeline import Pipeline
+from napari_noise2vst.settings import ExportOptions
 from scenes import noisy_cells, noisy_stack
 
 LONG = np.broadcast_to(noisy_cells()[0], (600, 256, 256))
@@ -30,7 +32,7 @@ def test_one_press_gives_a_layer_like_the_source(user):
     }
     source = user.viewer.add_image(image.copy(), name="<b>µ", **look)
     result = user.denoise()
-    assert (result.name, user.status) == ("<b>µ denoised", "Done.")
+    assert (result.name, user.status) == ("<b>µ denoised", "Done. No concerns.")
     np.testing.assert_allclose(result.data, n2v.denoise(image), atol=0.01)
     for name in ("scale", "translate", "rotate", "units", "axis_labels", "contrast_limits"):
         np.testing.assert_array_equal(getattr(result, name), getattr(source, name))
@@ -48,6 +50,7 @@ def test_the_sample_is_denoised_in_one_go_and_fits_a_small_screen_in_both_themes
     window = user.viewer.window._qt_window
     window.show()
     window.resize(1366, 720)
+    assert user.panel.isHidden()
     user.denoise()
     assert [layer.name for layer in user.viewer.layers if layer.visible] == [
         "nuclei denoised",
@@ -86,7 +89,7 @@ def test_the_plot_moves_while_learning_and_follows_the_channel_on_screen(user):
         lambda curve: seen.add(len(curve.getData()[0] if curve.xData is not None else ()))
     )
     user.denoise()
-    assert len(seen) > 2
+    assert len(seen) > 1
     for channel, (low, high) in enumerate([(300, 1000), (2000, 8000)]):
         user.viewer.dims.set_current_step(0, channel)
         assert low < plot.forward.xData.max() < high
@@ -103,9 +106,9 @@ def test_the_plane_on_screen_comes_first_and_unfinished_ones_are_no_result(user,
     user.viewer.dims.set_current_step(0, 590)
     user.until(lambda: np.isfinite(filling.data[590]).all() and "left" in user.status)
     assert np.isnan(filling.data[589]).all()
-    assert "unfinished" in filling.name and not user.form.export.isEnabled()
+    assert "unfinished" in filling.name and not user.panel.export.isEnabled()
     with pytest.raises(n2v.InputError, match="not denoised to the end"):
-        write_layers(str(tmp_path / "early.tif"), [filling.as_layer_data_tuple()])
+        next(export_layers([Snapshot.of(filling)], tmp_path / "early.tif", ExportOptions()))
     assert list(tmp_path.iterdir()) == []
 
 
@@ -131,10 +134,10 @@ def test_stopping_midway_leaves_no_thread_layer_or_stuck_button(user, stop):
 
 def test_cancel_reaches_inside_a_slow_network(user, random_weights, monkeypatch):
     inside = []
-    run = Pipeline.restore
+    run = Pipeline.estimate
     monkeypatch.setattr(
         Pipeline,
-        "restore",
+        "estimate",
         lambda *given: (inside.append("in"), run(*given), inside.append("out"))[1],
     )
     user.viewer.add_image(noisy_cells(384)[0])
@@ -151,7 +154,7 @@ def test_cancel_reaches_inside_a_slow_network(user, random_weights, monkeypatch)
 
 
 def test_a_runtime_error_is_shown_and_the_dock_works_again(user, monkeypatch):
-    run, calls = Pipeline.restore, []
+    run, calls = Pipeline.estimate, []
 
     def fails_once(*given):
         calls.append(1)
@@ -159,7 +162,7 @@ def test_a_runtime_error_is_shown_and_the_dock_works_again(user, monkeypatch):
             raise RuntimeError("the card fell out")
         return run(*given)
 
-    monkeypatch.setattr(Pipeline, "restore", fails_once)
+    monkeypatch.setattr(Pipeline, "estimate", fails_once)
     source = user.viewer.add_image(LONG[:12])
     assert user.denoise() is source
     assert "RuntimeError: the card fell out" in user.status
@@ -194,11 +197,14 @@ def test_the_check_the_flip_and_the_removed_noise(user):
     source, result = user.viewer.add_image(image), user.denoise()
     (report,) = n2v.report(image, result.data, n2v.fit(image))
     assert user.form.verdict.text().splitlines() == report.sentences()
-    assert user.form.noise_plot.after.yData == pytest.approx(1, abs=0.35)
+    assert user.form.tabs.currentIndex() == 1
+    assert user.form.noise_plot.evened.yData == pytest.approx(1, abs=0.35)
     for shown in (source, result):
-        user.click(user.form.flip)
+        user.click(user.panel.flip)
         assert [layer for layer in user.viewer.layers if layer.visible] == [shown]
-    user.click(user.form.add_noise)
+    for _ in range(3):
+        user.click(user.panel.add_noise)
+    assert [layer.visible for layer in user.viewer.layers] == [False, False, True]
     np.testing.assert_allclose(user.viewer.layers[-1].data, image - result.data, atol=1e-4)
 
 

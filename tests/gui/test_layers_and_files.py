@@ -20,7 +20,7 @@ def through_the_dock(user, path, output):
     user.viewer.layers.clear()
     user.viewer.open(path)
     user.denoise()
-    user.choose(user.form.export, output)
+    user.choose(user.panel.export, output)
     user.settle()
     assert user.status.startswith("Wrote"), path
     if len(contents(path)) == 1:
@@ -71,7 +71,7 @@ def test_the_user_can_change_an_axis_and_choose_channels(user):
     np.testing.assert_allclose(
         user.denoise().data, n2v.denoise(image, axes="CZYX", channels=[0, 2]), atol=0.01
     )
-    assert "--axes CZYX --channels 0,2" in user.form.command.text()
+    assert "--channels 0,2 --default-axes CZYX" in user.form.command.text()
 
 
 def test_split_channels_are_denoised_in_one_go_and_keep_the_files_calibration(user, tmp_path):
@@ -80,7 +80,7 @@ def test_split_channels_are_denoised_in_one_go_and_keep_the_files_calibration(us
     _split_stack(user.viewer.layers)
     user.denoise()
     assert len(user.viewer.layers) == 4
-    user.choose(user.form.export, tmp_path / "out.tif")
+    user.choose(user.panel.export, tmp_path / "out.tif")
     user.settle()
     assert_survived(path, tmp_path / "out.tif")
 
@@ -126,22 +126,22 @@ def test_export_refuses_the_source_and_reports_clipping(user, tmp_path):
     original = path.read_bytes()
     user.viewer.open(path)
     user.denoise()
-    user.choose(user.form.export, path)
+    user.choose(user.panel.export, path)
     user.settle()
     assert "overwrite the source" in user.status and path.read_bytes() == original
     user.form.keep_type.value = True
-    user.choose(user.form.export, tmp_path / "out")
+    user.choose(user.panel.export, tmp_path / "out")
     user.settle()
     assert "0 pixels were clipped" in user.status
     assert tifffile.imread(tmp_path / "out.tif").dtype == np.uint16
 
 
-def test_naparis_save_menu_writes_the_same_file_as_the_button(user, tmp_path):
+def test_naparis_menu_writes_the_same_file_as_the_button(user, tmp_path):
     user.viewer.open(KINDS["imagej hyperstack"](tmp_path).path)
     user.denoise()
-    user.choose(user.form.export, tmp_path / "button.tif")
+    user.choose(user.panel.export, tmp_path / "button.tif")
     user.settle()
-    user.viewer.layers.save(str(tmp_path / "menu.tif"), selected=True, plugin="napari-noise2vst")
+    user.export_by_menu(tmp_path / "menu.tif")
     assert (tmp_path / "menu.tif").read_bytes() == (tmp_path / "button.tif").read_bytes()
     assert read_record(tmp_path / "menu.tif")["source"] == "image.TIF"
 
@@ -157,7 +157,7 @@ def test_layers_export_with_their_names_colours_and_scale(user, tmp_path):
         units="um",
     )
     user.denoise()
-    user.choose(user.form.export, tmp_path / "out.ome.tif")
+    user.choose(user.panel.export, tmp_path / "out.ome.tif")
     user.settle()
     with open_stacks(tmp_path / "out.ome.tif") as (stack,):
         assert (list(stack.metadata.channel_names), stack.metadata.colours) == (
@@ -227,7 +227,7 @@ def test_renamed_split_layers_still_know_their_file_and_its_channels(user, tmp_p
     assert "X 0.25 µm" in user.picker.calibration.text()
     assert "--channels 1" in user.form.command.text()
     assert user.denoise().name == "GFP denoised"
-    user.choose(user.form.export, path)
+    user.choose(user.panel.export, path)
     user.settle()
     assert "overwrite the source" in user.status
 
@@ -237,11 +237,11 @@ def test_a_file_that_napari_forgot_is_not_overwritten_either(user, tmp_path):
         tifffile.imwrite(tmp_path / f"{number}.tif", plane)
     user.viewer.open(sorted(map(str, tmp_path.iterdir())), stack=True)
     user.denoise()
-    user.choose(user.form.export, tmp_path / "1.tif")
+    user.choose(user.panel.export, tmp_path / "1.tif")
     user.settle()
     assert "could overwrite the source" in user.status
     assert (tifffile.imread(tmp_path / "1.tif") == noisy_stack(3)[1]).all()
-    user.choose(user.form.export, tmp_path / "new.tif")
+    user.choose(user.panel.export, tmp_path / "new.tif")
     user.settle()
     assert tifffile.imread(tmp_path / "new.tif").shape == (3, 64, 64)
 
@@ -257,7 +257,7 @@ def test_a_split_result_exports_calibrated(user, tmp_path):
     user.viewer.open(path := three_channels(tmp_path / "raw.tif"))
     user.denoise()
     _split_stack(user.viewer.layers)
-    user.choose(user.form.export, tmp_path / "out.tif")
+    user.choose(user.panel.export, tmp_path / "out.tif")
     user.settle()
     assert_survived(path, tmp_path / "out.tif")
 
@@ -288,7 +288,7 @@ def test_renaming_keeps_the_chosen_axes_and_show_raw_hides_every_result(user):
     user.denoise()
     source.name = "renamed"
     assert user.denoise().metadata["noise2vst"]["record"]["axes"] == "TYX"
-    user.click(user.form.flip)
+    user.click(user.panel.flip)
     assert [layer for layer in user.viewer.layers if layer.visible] == [source]
 
 

@@ -16,6 +16,7 @@ from napari_noise2vst.support.progress import Progress
 class Activity(QObject):
     changed = Signal()
     ended = Signal()
+    succeeded = Signal()
     failed = Signal(object)
 
     def __init__(self, form: Form) -> None:
@@ -42,6 +43,7 @@ class Activity(QObject):
             self._form.progress.setValue(100 * step.done // step.total)
 
         self._form.status.setText("Starting")
+        self._form.progress.show()
         self._worker.start(work, on_result or self.end, self.fail, show)
         self.changed.emit()
 
@@ -50,6 +52,7 @@ class Activity(QObject):
         self.ended.emit()
         self._form.status.setText(str(message))
         self._form.progress.reset()
+        self._form.progress.hide()
         self.changed.emit()
 
     def cancel(self) -> None:

@@ -45,6 +45,7 @@ def narrow(box: QComboBox) -> QComboBox:
 
 def row(*widgets: QWidget) -> QHBoxLayout:
     layout = QHBoxLayout()
+    layout.setContentsMargins(0, 0, 0, 0)
     for widget in widgets:
         layout.addWidget(widget)
     return layout
@@ -111,11 +112,13 @@ class CheckList(QListWidget):
         """All ticked, unless these are the names already shown."""
         names = [" ".join(name.split()) for name in names]
         if names != [item.text() for item in self._items]:
+            self.blockSignals(True)
             self._items = [QListWidgetItem(name) for name in names]
             self.clear()
             for item in self._items:
                 item.setCheckState(Qt.CheckState.Checked)
                 self.addItem(item)
+            self.blockSignals(False)
 
     def ticked(self) -> tuple[int, ...] | None:
         """The ticked rows, or None if all are."""

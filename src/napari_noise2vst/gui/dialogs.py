@@ -5,18 +5,22 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QFileDialog, QWidget
 
+from napari_noise2vst.gui.layers.snapshot import Snapshot
+
 _IMAGEJ, _OME = "ImageJ TIFF (*.tif)", "OME-TIFF (*.ome.tif)"
 _FITS = "Fit (*.json)"
 _TABLE, _FIGURE = "Table (*.csv)", "Figure (*.png)"
 
 
-def suggestion(name: str, file: Path | None) -> str:
-    """A path without suffix for what was made from the layer `name`, beside its `file`."""
-    stem = re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", name).removesuffix(".ome")
-    return str((file.parent if file else Path()) / stem)
+def suggestion(layer: Snapshot) -> str:
+    """A path without suffix for what was made from `layer`: its file's, if it has one."""
+    files = [*map(Path, layer.made.get("header", {}).get("files", ())), *layer.files]
+    if files:
+        return str(files[0].with_name(files[0].stem.removesuffix(".ome")))
+    return re.sub(r'[\x00-\x1f<>:"/\\|?*]', "_", layer.name.removesuffix(" denoised"))
 
 
-def _to_save(parent: QWidget, title: str, start: str, kinds: dict[str, str]) -> Path | None:
+def _to_save(parent: QWidget | None, title: str, start: str, kinds: dict[str, str]) -> Path | None:
     """`kinds` maps each filter to its suffix, which is added where the user typed none."""
     name, kind = QFileDialog.getSaveFileName(parent, title, start, ";;".join(kinds))
     if not name:
@@ -29,23 +33,23 @@ def _to_save(parent: QWidget, title: str, start: str, kinds: dict[str, str]) -> 
     return _to_save(parent, title, str(completed), kinds) if completed.exists() else completed
 
 
-def export_target(parent: QWidget, start: str) -> Path | None:
+def export_target(parent: QWidget | None, start: str) -> Path | None:
     return _to_save(parent, "Export TIFF", f"{start}_denoised", {_IMAGEJ: ".tif", _OME: ".ome.tif"})
 
 
-def fit_target(parent: QWidget, start: str) -> Path | None:
+def fit_target(parent: QWidget | None, start: str) -> Path | None:
     return _to_save(parent, "Save fit", f"{start}.vst.json", {_FITS: ".json"})
 
 
-def curve_target(parent: QWidget, start: str) -> Path | None:
+def curve_target(parent: QWidget | None, start: str) -> Path | None:
     return _to_save(parent, "Export curve", f"{start}_curve", {_TABLE: ".csv", _FIGURE: ".png"})
 
 
-def fit_source(parent: QWidget) -> Path | None:
+def fit_source(parent: QWidget | None) -> Path | None:
     name, _ = QFileDialog.getOpenFileName(parent, "Load fit", "", _FITS)
     return Path(name) if name else None
 
 
-def folder(parent: QWidget, title: str) -> Path | None:
+def folder(parent: QWidget | None, title: str) -> Path | None:
     name = QFileDialog.getExistingDirectory(parent, title)
     return Path(name) if name else None

@@ -12,8 +12,11 @@ from napari_noise2vst.gui import tasks
 from napari_noise2vst.gui.activity import Activity
 from napari_noise2vst.gui.file_actions import FileActions
 from napari_noise2vst.gui.form import Form
+from napari_noise2vst.gui.part import PartChooser
 from napari_noise2vst.gui.picker import Picker
+from napari_noise2vst.gui.result_actions import ResultActions
 from napari_noise2vst.gui.runs import Runs
+from napari_noise2vst.gui.trust_page import show_trust_page
 from napari_noise2vst.gui.worker import Worker
 
 
@@ -23,28 +26,39 @@ class DenoiseDock(QScrollArea):
         # napari hands plugins a proxy that makes a new wrapper for each access to a layer.
         self.viewer: Viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         self.picker = Picker(self.viewer)
-        self.form = form = Form(self.picker)
+        self.form = form = Form(self.picker, PartChooser(self.viewer))
         self.setWidget(form)
         self.setWidgetResizable(True)
         self.setFrameShape(QScrollArea.Shape.NoFrame)
 
         self._device_worker, self._activity = Worker(self), Activity(form)
         self.runs = Runs(self.viewer, self.picker, self._activity)
-        self._files = files = FileActions(self.viewer, form, self.picker, self._activity, self.runs)
+        self._results = results = ResultActions(self.viewer, form.panel, self._activity, self.runs)
+        self._files = files = FileActions(form, self.picker, self._activity, self.runs, results)
 
+        panel = form.panel
         for control, action in {
             form.denoise: self._denoise,
             form.cancel: self._activity.cancel,
             form.refit: self._refit,
-            form.flip: self._flip,
-            form.add_noise: self._add_noise,
-            form.export: files.export,
+            panel.flip: results.flip,
+            panel.compare: results.compare,
+            panel.add_noise: results.show_noise,
+            panel.add_uncertainty: results.show_uncertainty,
+            panel.copy_methods: results.copy_methods,
+            panel.export: files.export,
             form.save_fit: files.save_fit,
             form.load_fit: files.load_fit,
             form.save_curve: files.save_curve,
             form.run_folder: files.run_folder,
         }.items():
             control.clicked.connect(self._activity.reporting(action))
+        panel.strength.valueChanged.connect(self._activity.reporting(results.set_strength))
+        panel.curtain.valueChanged.connect(self._activity.reporting(results.move_curtain))
+        panel.trust.linkActivated.connect(lambda _: show_trust_page(self))
+        self.picker.described.connect(form.part.offer)
+        self.picker.moved.connect(self._forget_message)
+        self._activity.succeeded.connect(lambda: form.tabs.setCurrentIndex(1))
         self._activity.changed.connect(self._update)
         self._activity.failed.connect(self._offer_refit)
         for choice in (
@@ -54,6 +68,9 @@ class DenoiseDock(QScrollArea):
             form.weights,
             form.keep_type,
             form.per_channel,
+            form.neighbours,
+            form.uncertainty,
+            form.join,
         ):
             choice.changed.connect(self._update_controls)
         form.device.changed.connect(self._find_device)
@@ -61,11 +78,15 @@ class DenoiseDock(QScrollArea):
         self.picker.changed.connect(self._update)
         self.viewer.events.theme.connect(self._apply_theme)
         self.viewer.dims.events.point.connect(self._follow_view)
-        self.viewer.layers.selection.events.active.connect(self._follow_view)
+        self.viewer.layers.selection.events.active.connect(self._follow_selection)
         self.viewer.layers.events.removing.connect(self._select_canvas)
         self.viewer.layers.events.removed.connect(self._layer_removed)
+        self.viewer.layers.events.inserted.connect(self._layer_added)
         if application := QApplication.instance():
             application.aboutToQuit.connect(self._activity.cancel)
+        self._soon = QTimer(self)
+        self._soon.setSingleShot(True)
+        self._soon.timeout.connect(results.stop_comparing)
         self._apply_theme()
         # Finding the device loads torch, which would hold up the dock's first drawing.
         self._after_opening = QTimer(self)
@@ -85,6 +106,7 @@ class DenoiseDock(QScrollArea):
         # Closing a dock in napari only takes the widget's parent away.
         if event is not None and event.type() == QEvent.Type.ParentChange and self.parent() is None:
             self._activity.cancel()
+            self._results.stop_comparing()
             self._after_opening.stop()
             self._device_worker.cancel()
             self.picker.detach()
@@ -101,7 +123,9 @@ class DenoiseDock(QScrollArea):
         return super().event(event)
 
     def _denoise(self) -> None:
-        self.runs.start(self.form.settings())
+        self._results.stop_comparing()
+        self.runs.start(self.form.settings(), self.form.part)
+        self.form.tabs.setCurrentIndex(0)
 
     def _offer_refit(self, error: Exception) -> None:
         self.form.refit.setVisible(isinstance(error, FitMismatchError))
@@ -120,23 +144,38 @@ class DenoiseDock(QScrollArea):
             canvas.makeCurrent()
 
     def _layer_removed(self, event: Any) -> None:
+        if self._results.is_comparing_with(event.value):
+            # Not at once: napari is still in the middle of removing a layer.
+            self._soon.start(0)
         self.runs.forget(event.value)
         self._update()
 
-    def _flip(self) -> None:
-        if result := self.runs.current:
-            result.show_raw(not result.shows_raw)
-            self._update_controls()
+    def _layer_added(self, event: Any) -> None:
+        self.runs.adopt(event.value)
+        self._update()
 
-    def _add_noise(self) -> None:
-        self.runs.finished()[0].add_removed_noise()
+    def _forget_message(self) -> None:
+        if not self._activity.is_busy:
+            self.form.status.clear()
+            self.form.refit.hide()
+
+    def _follow_selection(self, event: Any = None) -> None:
+        """The dock shows the source of the selected result, whose steps its export will have."""
+        result = self.runs.made(self.viewer.layers.selection.active)
+        if (
+            result
+            and self.picker.layer not in result.sources
+            and result.sources[0] in self.viewer.layers
+        ):
+            self.picker.image.value = result.sources[0]
+        self._follow_view()
 
     def _find_device(self, *_: object) -> None:
         form = self.form
         self._device_worker.start(
             tasks.find_device(form.device.value),
-            form.show_device,
-            lambda error: form.show_device("no such device"),
+            lambda found: form.show_device(*found),
+            lambda error: form.show_device("no such device", str(error)),
         )
 
     def _apply_theme(self, event: Any = None) -> None:
@@ -144,7 +183,7 @@ class DenoiseDock(QScrollArea):
 
     def _follow_view(self, event: Any = None) -> None:
         if (result := self.runs.current) is not None and result.sources[0] in self.viewer.layers:
-            result.follow_view()
+            result.view.follow()
         self._update()
 
     def _update(self) -> None:
@@ -169,13 +208,15 @@ class DenoiseDock(QScrollArea):
         form.refit.setVisible(
             form.refit.isVisible() and not is_busy and self.runs.loaded is not None
         )
-        for control in (form.add_noise, form.save_fit, form.save_curve):
+        panel = form.panel
+        panel.setVisible(result is not None and bool(result.layers))
+        for control in (*panel.for_finished, form.save_fit, form.save_curve):
             control.setEnabled(not is_busy and result is not None)
         for control in (form.load_fit, form.run_folder):
             control.setEnabled(not is_busy)
-        form.export.setEnabled(not is_busy and bool(self._files.exportable()))
-        form.flip.setEnabled(result is not None and bool(result.layers))
-        form.flip.setText("Show denoised" if result and result.shows_raw else "Show raw")
+        panel.flip.setText("Show result" if result and result.shows_raw else "Show raw")
+        panel.show_strength(result.settings.strength if result else 1)
+        form.status.setVisible(bool(form.status.text()))
         form.load_fit.setText("Drop fit" if self.runs.loaded else "Load fit…")
         try:
             form.command.setText(self._files.request().command())

@@ -2,53 +2,52 @@
 
 from pathlib import Path
 
-from napari.layers import Image
-from napari.viewer import Viewer
-
 from napari_noise2vst.batch.request import Request
 from napari_noise2vst.errors import InputError
 from napari_noise2vst.gui import dialogs, tasks
 from napari_noise2vst.gui.activity import Activity
 from napari_noise2vst.gui.form import Form
 from napari_noise2vst.gui.layers.exporting import export_layers
-from napari_noise2vst.gui.layers.snapshot import METADATA_KEY, Snapshot, file_behind
+from napari_noise2vst.gui.layers.result import Result
 from napari_noise2vst.gui.picker import Picker
 from napari_noise2vst.gui.plots import save_figure
+from napari_noise2vst.gui.result_actions import ResultActions
 from napari_noise2vst.gui.runs import Runs
 from napari_noise2vst.vst.curves import save_curves
 from napari_noise2vst.vst.fit import VST
 
 
-def _named_after(layer: Image) -> str:
-    return dialogs.suggestion(layer.name, file_behind(layer))
-
-
 class FileActions:
     def __init__(
-        self, viewer: Viewer, form: Form, picker: Picker, activity: Activity, runs: Runs
+        self, form: Form, picker: Picker, activity: Activity, runs: Runs, results: ResultActions
     ) -> None:
-        self._viewer, self._form, self._picker = viewer, form, picker
-        self._activity, self._runs = activity, runs
+        self._form, self._picker, self._activity = form, picker, activity
+        self._runs, self._results = runs, results
         self._folders = (Path("INPUT"), Path("OUTPUT"))
 
-    def exportable(self) -> list[Image]:
-        """The result's layers; failing that, selected layers that were split from a result."""
-        if result := self._runs.current:
-            return result.layers
-        layers = self._viewer.layers
-        return [one for one in layers if one in layers.selection and METADATA_KEY in one.metadata]
+    def _named_after(self, result: Result) -> str:
+        return dialogs.suggestion(result.snapshots()[0])
 
     def export(self) -> None:
-        result, made = self._runs.current, self.exportable()
-        if path := dialogs.export_target(
-            self._form, _named_after(result.sources[0] if result else made[0])
-        ):
-            layers = [Snapshot.of(layer) for layer in made]
-            self._activity.start(export_layers(layers, path, self._form.export_options()))
+        result, _ = self._runs.finished()
+        self._picker.catch_up()
+        options = self._form.export_options()
+
+        def write(path: Path) -> None:
+            errors = (
+                [channel.uncertainty for channel in result.channels] if options.uncertainty else []
+            )
+            self._activity.start(export_layers(result.snapshots(), path, options, errors))
+
+        if path := dialogs.export_target(self._form, self._named_after(result)):
+            if options.uncertainty:
+                self._results.with_uncertainty(lambda: write(path))
+            else:
+                write(path)
 
     def save_fit(self) -> None:
         result, finished = self._runs.finished()
-        if path := dialogs.fit_target(self._form, _named_after(result.sources[0])):
+        if path := dialogs.fit_target(self._form, self._named_after(result)):
             finished.vst.save(path)
             self._activity.end(f"Wrote {path}")
 
@@ -62,7 +61,7 @@ class FileActions:
 
     def save_curve(self) -> None:
         result, finished = self._runs.finished()
-        if path := dialogs.curve_target(self._form, _named_after(result.sources[0])):
+        if path := dialogs.curve_target(self._form, self._named_after(result)):
             channel = self._form.channel.currentIndex()
             if path.suffix.lower() != ".png":
                 save_curves(finished.vst, path)
@@ -75,11 +74,19 @@ class FileActions:
             self._activity.end(f"Wrote {path}")
 
     def request(self) -> Request:
-        axes, channels = self._picker.overrides()
+        axes, channels = self._picker.for_files()
         (source, output), form = self._folders, self._form
         vst = self._runs.loaded[0] if self._runs.loaded else None
+        choices = (form.settings(), form.export_options())
         return Request(
-            (str(source),), output, form.settings(), form.export_options(), axes, channels, vst
+            (str(source),),
+            output,
+            *choices,
+            None,
+            channels,
+            vst,
+            default_axes=axes,
+            join=form.join.value,
         )
 
     def run_folder(self) -> None:

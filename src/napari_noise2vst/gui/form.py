@@ -13,6 +13,7 @@ from qtpy.QtWidgets import (
     QLayout,
     QLineEdit,
     QProgressBar,
+    QScrollArea,
     QTabWidget,
     QVBoxLayout,
     QWidget,
@@ -21,8 +22,10 @@ from superqt import QCollapsible
 
 from napari_noise2vst import settings
 from napari_noise2vst.gui.controls import button, narrow, plain_label, row
+from napari_noise2vst.gui.part import PartChooser
 from napari_noise2vst.gui.picker import Picker
 from napari_noise2vst.gui.plots import NoisePlot, TransformPlot
+from napari_noise2vst.gui.result_panel import ResultPanel
 from napari_noise2vst.run.report import ChannelReport
 from napari_noise2vst.settings import ExportOptions, Settings
 from napari_noise2vst.vst.transform import Transform
@@ -42,7 +45,7 @@ def _column(*parts: QWidget | QLayout) -> QWidget:
 
 
 class Form(QWidget):
-    def __init__(self, picker: Picker) -> None:
+    def __init__(self, picker: Picker, part: PartChooser) -> None:
         super().__init__()
         self.denoise = button("Denoise", "Learn this image's noise and add a denoised layer.")
         self.cancel = button("Cancel", "Stop, and discard whatever is unfinished.")
@@ -55,21 +58,22 @@ class Form(QWidget):
         self.channel.setToolTip("The channel that is plotted. It follows the one on screen.")
         self.transform_plot, self.noise_plot = TransformPlot(), NoisePlot()
         self.verdict = plain_label("Measured on this channel's raw and denoised pixels.")
+        self.verdict.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self.caption = plain_label("Dashed: where learning started.")
+        self.caption.setText("The curve that evens out this image's noise.")
+        check = QScrollArea()
+        check.setWidget(_column(self.verdict, self.noise_plot))
+        check.setWidgetResizable(True)
+        check.setFrameShape(QScrollArea.Shape.NoFrame)
         self.tabs = QTabWidget()
-        self.tabs.addTab(_column(self.transform_plot), "Transform")
-        self.tabs.addTab(_column(self.noise_plot, self.verdict), "Check")
+        self.tabs.addTab(_column(self.caption, self.transform_plot), "Transform")
+        self.tabs.addTab(check, "Check")
         self.tabs.setTabToolTip(0, "The curves, as they are learned.")
         self.tabs.setTabToolTip(1, "Can the result be trusted?")
         self.tabs.setCornerWidget(self.channel)
         self.channel.setMinimumWidth(130)
 
-        self.flip = button("Show raw", "Flip between the raw and the denoised image.")
-        self.add_noise = button(
-            "Noise layer", "Add raw minus denoised. It should show no structure."
-        )
-        self.export = button(
-            "Export TIFF…", "Save the result with its axes and calibration, for Fiji."
-        )
+        self.part, self.panel = part, ResultPanel()
 
         layout = QVBoxLayout(self)
         layout.setContentsMargins(4, 4, 4, 4)
@@ -79,14 +83,16 @@ class Form(QWidget):
         layout.addWidget(self.progress)
         layout.addWidget(self.status)
         layout.addWidget(self.tabs, stretch=1)
-        layout.addLayout(row(self.flip, self.add_noise, self.export))
+        layout.addWidget(self.panel)
         self.sections = [
             self._section("Settings", self._settings()),
+            self._section("Try on a part", part),
             self._section("Fit, export and folders", self._more()),
         ]
         for section in self.sections:
             layout.addWidget(section)
-        self.refit.hide()
+        for hidden in (self.refit, self.progress, self.panel):
+            hidden.hide()
         self._followed: int | None = None
         self._plotted: tuple[object, object] = (None, None)
 
@@ -116,16 +122,21 @@ class Form(QWidget):
         self.device = ComboBox(
             label="Device", choices=settings.DEVICES, tooltip="auto takes a GPU if there is one."
         )
+        self.neighbours = CheckBox(
+            text="Use neighbouring frames and slices",
+            value=True,
+            tooltip="The planes before and after help where they agree. Only with builtin.",
+        )
         self.weights = FileEdit(
             label="Weights",
             mode=FileDialogMode.EXISTING_DIRECTORY,
-            tooltip="A folder that holds ffdnet_gray.pth or drunet_gray.pth.",
+            tooltip="A folder that holds the published networks, such as ffdnet_gray.pth.",
         )
         for part in (self.weights.line_edit, self.weights.choose_btn):
             part.tooltip = self.weights.tooltip
         self._choices = Container(widgets=[self.denoiser, self.recipe, self.device, self.weights])
         self._choices.margins = (0, 0, 0, 0)
-        return _column(self._choices.native)
+        return _column(self.neighbours.native, self._choices.native)
 
     def _more(self) -> QWidget:
         self.save_fit = button(
@@ -140,6 +151,13 @@ class Form(QWidget):
         self.per_channel = CheckBox(
             text="Export one file per channel", tooltip="Their names end in _c0, _c1 and so on."
         )
+        self.uncertainty = CheckBox(
+            text="Also export the uncertainty", tooltip="As a file ending in _uncertainty."
+        )
+        self.join = CheckBox(
+            text="Join numbered files in a folder",
+            tooltip="Take single planes named like a_t001_z01.tif as the one stack that they are.",
+        )
         self.run_folder = button(
             "Run on folder…", "Denoise every image in a folder with these settings."
         )
@@ -150,6 +168,8 @@ class Form(QWidget):
             row(self.save_fit, self.load_fit, self.save_curve),
             self.keep_type.native,
             self.per_channel.native,
+            self.uncertainty.native,
+            self.join.native,
             row(self.run_folder, self.command),
         )
 
@@ -160,11 +180,16 @@ class Form(QWidget):
             self.recipe.value,
             self.device.value,
             weights=Path(folder) if folder else None,
+            neighbours=self.neighbours.value,
+            strength=self.panel.strength.value() / 100,
         )
 
-    def export_options(self, format: str = "auto") -> ExportOptions:
+    def export_options(self) -> ExportOptions:
         return ExportOptions(
-            format, "input" if self.keep_type.value else "float32", self.per_channel.value
+            "auto",
+            "input" if self.keep_type.value else "float32",
+            self.per_channel.value,
+            self.uncertainty.value,
         )
 
     def show_channels(self, names: list[str], current: int | None) -> None:
@@ -187,8 +212,11 @@ class Form(QWidget):
         self.noise_plot.show_report(report)
         self.verdict.setText("\n".join(report.sentences()) if report else "")
 
-    def show_device(self, name: str) -> None:
+    def show_device(self, name: str, reason: str | None) -> None:
         self.sections[0].setText(f"Settings (on {name})")
+        if reason:
+            self.status.setText(reason)
+            self.status.show()
 
     def set_theme(self, name: str) -> None:
         self.transform_plot.set_theme(name)

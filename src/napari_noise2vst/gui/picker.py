@@ -1,8 +1,9 @@
 """Choosing what to denoise: the layer, what its axes mean, and which channels."""
 
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from magicgui.widgets import ComboBox
 from napari.layers import Image
@@ -11,58 +12,65 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFormLayout, QWidget
 
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.gui.controls import AxesEditor, CheckList, narrow, plain_label
+from napari_noise2vst.gui.controls import AxesEditor, CheckList, narrow
+from napari_noise2vst.gui.layers.headers import header_of
 from napari_noise2vst.gui.layers.origins import Origins
 from napari_noise2vst.gui.layers.snapshot import METADATA_KEY, Snapshot, full_resolution
-from napari_noise2vst.gui.layers.stacks import LayerStack, stack_of
+from napari_noise2vst.gui.layers.stacks import LayerStack, Told, fellow_channels, stack_of
+from napari_noise2vst.gui.steps import StepsEditor
 from napari_noise2vst.gui.worker import Worker
 from napari_noise2vst.support.progress import Progress, finish
+
+_WATCHED = ("data", "scale", "units", "axis_labels")
 
 
 @dataclass(frozen=True)
 class Choice:
-    """Layers to denoise together; `axes` and `channels` are None unless the user set them."""
+    """One layer, or several that are the channels of one image."""
 
     layers: list[Image]
-    snapshots: list[Snapshot]
-    axes: str | None
-    channels: tuple[int, ...] | None
-    are_layers_channels: bool  # Then `layers` holds only the chosen channels.
+    described: LayerStack
+    channels: tuple[int, ...] | None = None  # Those that are ticked, unless all are.
 
 
 def _describing(
-    snapshots: list[Snapshot], axes: str | None
-) -> Generator[Progress, None, LayerStack]:
+    candidates: dict[Image, bool], snapshots: list[Snapshot], picked: int, told: Told
+) -> Generator[Progress, None, Choice]:
     yield Progress("Reading the header", 0, 1)
-    return stack_of(snapshots, axes)
+    headers = [header_of(snapshot) for snapshot in snapshots]
+    chosen = fellow_channels(headers, list(candidates.values()), picked)
+    described = stack_of([snapshots[n] for n in chosen], told, [headers[n] for n in chosen])
+    return Choice([list(candidates)[n] for n in chosen], described)
 
 
 class Picker(QWidget):
     changed = Signal()
+    described = Signal(object)  # The choice, whenever it was worked out anew.
+    moved = Signal()  # To another image.
 
     def __init__(self, viewer: Viewer) -> None:
         super().__init__()
-        self._viewer = viewer
-        self._worker, self._origins = Worker(self), Origins()
+        self._viewer, self._worker, self.origins = viewer, Worker(self), Origins()
         self._watched: Image | None = None
-        self._alike: list[Image] = []
-        self._siblings: list[Image] = []  # `_alike`, unless they turn out to have channels inside.
-        self._file_channels: list[int | None] = []
-        self._axes: str | None = None
+        self._candidates: dict[Image, bool] = {}
+        self._told: WeakKeyDictionary[Image, Told] = WeakKeyDictionary()
+        self._choice: Choice | None = None
 
         self.image = ComboBox(choices=self._choices, tooltip="The image layer to denoise.")
-        self.axes = AxesEditor()
+        self.axes, self.steps = AxesEditor(), StepsEditor()
         self.channels = CheckList("Untick the channels that should stay as they are.")
-        self.calibration = plain_label("Taken from the layer, or else from the header of its file.")
+        self.calibration = self.steps.label
         self._form = QFormLayout(self)
         self._form.setContentsMargins(0, 0, 0, 0)
+        self._form.setVerticalSpacing(3)
         self._form.addRow("Image", narrow(self.image.native))
         self._form.addRow("Axes", self.axes)
         self._form.addRow("Channels", self.channels)
-        self._form.addRow(self.calibration)
+        self._form.addRow(self.steps)
 
         self.image.changed.connect(self._pick)
-        self.axes.edited.connect(self._set_axes)
+        self.axes.edited.connect(lambda axes: self._tell(axes=axes))
+        self.steps.edited.connect(lambda steps: self._tell(steps=steps))
         self.channels.itemChanged.connect(lambda _: self.changed.emit())
         viewer.layers.events.inserted.connect(self._layers_changed)
         viewer.layers.events.removed.connect(self._layers_changed)
@@ -75,6 +83,10 @@ class Picker(QWidget):
     def layer(self) -> Image | None:
         return self.image.value if self.image.choices else None
 
+    @property
+    def told(self) -> Told:
+        return self._told.get(self.layer, Told()) if self.layer else Told()
+
     def _images(self) -> list[Image]:
         return [layer for layer in self._viewer.layers if isinstance(layer, Image)]
 
@@ -84,7 +96,7 @@ class Picker(QWidget):
     def _layers_changed(self, event: Any = None) -> None:
         for layer in self._images():
             layer.events.name.connect(self._layers_changed)
-            self._origins.notice(layer)
+        self.origins.notice(self._images())
         with self.image.changed.blocked():
             self.image.reset_choices()
         self._pick()
@@ -98,94 +110,90 @@ class Picker(QWidget):
 
     def _pick(self, *_: object) -> None:
         layer = self.layer
-        alike = [] if layer is None else self._origins.siblings(layer, self._images())
-        if layer is self._watched and alike == self._alike:
+        candidates = {} if layer is None else self.origins.candidates(layer, self._images())
+        if layer is self._watched and candidates == self._candidates:
             return
-        for name in ("data", "scale", "units", "axis_labels"):
+        for name in _WATCHED:
             if self._watched is not None:
                 getattr(self._watched.events, name).disconnect(self._reconsider)
             if layer is not None:
                 getattr(layer.events, name).connect(self._reconsider)
-        if not alike or alike != self._alike:
-            self._axes = None
+        if candidates != self._candidates:
             self.channels.show_names([])
-        self._watched, self._alike = layer, alike
+        if layer not in self._candidates:
+            self.moved.emit()
+        self._watched, self._candidates = layer, candidates
         self._reconsider()
 
-    def _set_axes(self, letters: str) -> None:
-        self._axes = letters
-        if not self._siblings:
+    def _tell(self, **said: Any) -> None:
+        layers = self._choice.layers if self._choice else [self.layer]
+        if "axes" in said and len(layers) == 1:
             self.channels.show_names([])
+        self._told.update(dict.fromkeys(filter(None, layers), replace(self.told, **said)))
         self._reconsider()
 
-    def _description(self) -> Generator[Progress, None, LayerStack]:
-        layers = self._siblings or [self.layer]
-        return _describing([self._origins.snapshot(layer) for layer in layers], self._axes)
+    def _work(self) -> Generator[Progress, None, Choice]:
+        snapshots = [self.origins.snapshot(layer) for layer in self._candidates]
+        return _describing(
+            self._candidates, snapshots, list(self._candidates).index(self.layer), self.told
+        )
 
     def _reconsider(self, event: Any = None) -> None:
-        self._siblings = self._alike
         if (layer := self.layer) is None:
             self._worker.cancel()
             self._show_problem("Open an image, or File > Open Sample > Noisy cells.")
         else:
-            if self._axes and len(self._axes) != len(full_resolution(layer).shape):
-                self._axes = None
-            self._worker.start(self._description(), self._show, self._show_problem)
+            if len(self.told.axes or "") not in (0, len(full_resolution(layer).shape)):
+                self._told[layer] = replace(self.told, axes=None)
+            self._worker.start(self._work(), self._show, self._show_problem)
         self.changed.emit()
 
     def _show_problem(self, problem: object) -> None:
+        self._choice = None
         self.calibration.setText(str(problem))
         self._form.setRowVisible(self.channels, False)
-        if self._axes is None:
+        if self.told.axes is None:
             self.axes.show_axes("", ())
 
-    def _show(self, described: LayerStack) -> None:
-        if self._siblings and described.has_own_channels:
-            self._siblings = []
-            self._worker.start(self._description(), self._show, self._show_problem)
-            return
-        stack, own = described.stack, slice(bool(self._siblings), None)
-        self._file_channels = [header.channel for header in described.headers]
+    def _show(self, choice: Choice) -> None:
+        self._choice, stack, own = (
+            choice,
+            choice.described.stack,
+            slice(len(choice.layers) > 1, None),
+        )
         self.axes.show_axes(stack.axes[own], stack.data.shape[own])
         self.channels.show_names([stack.channel_name(channel) for channel in stack.signal_channels])
         self._form.setRowVisible(self.channels, len(stack.signal_channels) > 1)
-        steps = [
-            f"{axis} {stack.metadata.calibration[axis]}"
-            for axis in "XYZT"
-            if axis in stack.metadata.calibration
-        ]
-        text = f"Steps: {', '.join(steps)}" if steps else "No pixel size is known."
-        self.calibration.setText(f"{text}\n{described.headers[0].remark}".strip())
+        self.steps.show_steps(stack.metadata.calibration, self.told.steps, choice.described.remark)
+        self.described.emit(choice)
         self.changed.emit()
 
-    def overrides(self) -> tuple[str | None, tuple[int, ...] | None]:
-        """The axes and channels that the user set, as they apply to a whole file."""
-        ticked = self.channels.ticked()
-        if ticked == ():
+    def catch_up(self) -> None:
+        """For a button that is pressed before the header could be read, or after a problem."""
+        if self.layer is not None and (self._worker.is_busy or self._choice is None):
+            self._worker.cancel()
+            self._show(finish(self._work()))
+
+    def _ticked(self) -> tuple[int, ...] | None:
+        if (ticked := self.channels.ticked()) == ():
             raise InputError("No channel is ticked. Tick those to denoise.")
-        if not self._siblings:
-            return self._axes, ticked
-        in_file = [self._file_channels[index] for index in ticked or ()]
+        return ticked
+
+    def for_files(self) -> tuple[str | None, tuple[int, ...] | None]:
+        """The axes and channels that the user set, as they apply to a whole file."""
+        ticked, choice = self._ticked(), self._choice
+        if choice is None or len(choice.layers) == 1:
+            return self.told.axes, ticked
+        in_file = [choice.described.headers[index].channel for index in ticked or ()]
         if None in in_file:
             raise InputError("Which channels of a file these layers are is unknown. Tick them all.")
         return None, tuple(sorted(index for index in in_file if index is not None)) or None
 
     def choice(self) -> Choice:
-        if (layer := self.layer) is None:
+        self.catch_up()
+        if self._choice is None:
             raise InputError("There is no image layer. Open an image first.")
-        if self._siblings and self._worker.is_busy:  # Pressed before the header could be read.
-            self._worker.cancel()
-            self._show(finish(self._description()))
-        ticked = self.channels.ticked()
-        if ticked == ():
-            raise InputError("No channel is ticked. Tick those to denoise.")
-        layers, axes = self._siblings or [layer], self._axes
-        if self._siblings and ticked:
-            layers = [layers[index] for index in ticked]
-            # Alone, one of a layer's short axes would be taken for channels.
-            axes = self.axes.letters
-        snapshots = [self._origins.snapshot(one) for one in layers]
-        return Choice(layers, snapshots, axes, ticked, bool(self._siblings))
+        return replace(self._choice, channels=self._ticked())
 
     def detach(self) -> None:
         self._worker.cancel()

@@ -57,7 +57,7 @@ class TransformPlot(_Figure):
     def __init__(self) -> None:
         super().__init__(
             "The learned transform, which evens out the noise, and its inverse. Dashed: where "
-            "learning started. Below: the blind-spot loss, on different crops at each step."
+            "learning started. Below: the best score so far, always on the same hidden pixels."
         )
         panels = (
             self._panel(0, 0, "intensity", "transformed"),
@@ -69,13 +69,15 @@ class TransformPlot(_Figure):
             panel.plot(pen=pg.mkPen(colour, width=2), antialias=True)
             for panel, colour in zip(panels, (_BLUE, _ORANGE), strict=True)
         )
-        self.loss = self._panel(1, 0, "step", "loss", span=2).plot(pen=_BLUE)
+        self.loss = self._panel(1, 0, "round", "error", span=2).plot(
+            pen=_BLUE, symbol="o", symbolSize=5, symbolPen=None, symbolBrush=_BLUE
+        )
         self.ci.layout.setRowStretchFactor(0, 5)
         self.ci.layout.setRowStretchFactor(1, 3)
-        self.setMinimumHeight(210)
+        self.setMinimumHeight(185)
 
     def show_fit(self, transform: Transform | None, losses: Sequence[float] = ()) -> None:
-        self.loss.setData(np.arange(1, len(losses) + 1), np.array(losses))
+        self.loss.setData(np.arange(len(losses)), np.array(losses))
         if transform is None:
             for curve in (*self.starts, self.forward, self.inverse):
                 curve.setData([], [])
@@ -110,13 +112,13 @@ class NoisePlot(_Figure):
     def __init__(self) -> None:
         super().__init__(
             "Noise against brightness, each curve divided by its own middle value. "
-            "A flat 'after' means that the transform worked."
+            "The transform should make it flat."
         )
         self._noise = self._panel(0, 0, "intensity", "relative noise")
         self._legend = self._noise.addLegend(offset=(5, 0), colCount=2)
-        self.before, self.after = (
+        self.recorded, self.evened = (
             self._noise.plot(name=name, pen=pg.mkPen(colour, width=2), antialias=True)
-            for name, colour in (("before", _ORANGE), ("after", _BLUE))
+            for name, colour in (("as recorded", _ORANGE), ("evened out", _BLUE))
         )
         self.setMinimumHeight(120)
 
@@ -128,7 +130,7 @@ class NoisePlot(_Figure):
     def show_report(self, report: ChannelReport | None) -> None:
         profiles = (report.before, report.after) if report else (None, None)
         top = 1.6
-        for curve, profile in zip((self.before, self.after), profiles, strict=True):
+        for curve, profile in zip((self.recorded, self.evened), profiles, strict=True):
             curve.setData(*((profile.levels, profile.relative) if profile else ([], [])))
             top = max(top, profile.relative.max() if profile else 0)
         self._noise.setYRange(0, 1.15 * top)

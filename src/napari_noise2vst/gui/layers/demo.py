@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from napari_noise2vst.specimen import CHANNELS, cells, expose
+from napari_noise2vst.specimen import CHANNELS, expose, time_lapse
 
 
 def sample_layers() -> list[tuple[Any, dict[str, Any], str]]:
-    """Five slices of three channels, one layer each, as a confocal microscope would give them."""
-    noisy, _ = expose(cells(slices=5), photons=12)
+    """Twelve dim frames of three channels, one layer each: too noisy for any frame alone."""
+    noisy, _ = expose(time_lapse(), photons=5)
     layers = []
     for channel, (name, colour) in enumerate(
         zip(CHANNELS, ("cyan", "green", "magenta"), strict=True)
@@ -16,10 +16,10 @@ def sample_layers() -> list[tuple[Any, dict[str, Any], str]]:
             "name": name,
             "colormap": colour,
             "blending": "additive",
-            "contrast_limits": (100, 210),
-            "axis_labels": ("z", "y", "x"),
-            "scale": (0.5, 0.16, 0.16),
-            "units": ("µm", "µm", "µm"),
+            "contrast_limits": (100, 150),
+            "axis_labels": ("t", "y", "x"),
+            "scale": (2, 0.16, 0.16),
+            "units": ("s", "µm", "µm"),
         }
         layers.append((noisy[:, channel], properties, "image"))
     return layers

@@ -1,44 +1,25 @@
 """One run's result in the viewer: its layers while they fill, and afterwards."""
 
-import itertools
+import secrets
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from napari.layers import Image
 from napari.viewer import Viewer
-from qtpy.QtCore import QTimer
 
+from napari_noise2vst.gui.layers.channels import Channel
+from napari_noise2vst.gui.layers.filling import View, in_turns
 from napari_noise2vst.gui.layers.headers import Header
-from napari_noise2vst.gui.layers.snapshot import METADATA_KEY, full_resolution
+from napari_noise2vst.gui.layers.snapshot import METADATA_KEY, SPLIT_SUFFIX, Snapshot
 from napari_noise2vst.gui.tasks import Finished, PlaneDone, Prepared
 from napari_noise2vst.image.stack import Plane, Stack
-from napari_noise2vst.image.views import Difference
 from napari_noise2vst.io.record import record_of
 from napari_noise2vst.run.events import Learning
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.vst.transform import Transform
-
-_MILLISECONDS_TO_DRAW = 30
-_GEOMETRY = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
-_LOOK = (
-    "colormap",
-    "contrast_limits",
-    "gamma",
-    "blending",
-    "opacity",
-    "interpolation2d",
-    "rendering",
-)
-
-
-def _like(source: Image, names: Sequence[str]) -> dict[str, Any]:
-    copied = {name: getattr(source, name) for name in names}
-    if "affine" in copied:
-        copied["affine"] = source.affine.affine_matrix.copy()
-    return copied
 
 
 class Result:
@@ -46,53 +27,53 @@ class Result:
         self, viewer: Viewer, sources: list[Image], settings: Settings, earlier: list[Image]
     ) -> None:
         """`earlier` are layers made from the same sources, which would hide or tint this result."""
-        self.viewer, self.sources, self.settings = viewer, sources, settings
-        self.layers: list[Image] = []
+        self.viewer, self.sources, self.settings, self.rivals = viewer, sources, settings, earlier
+        self.view, self.channels = View(viewer, sources), list[Channel]()
         self.prepared: Prepared | None = None
         self.finished: Finished | None = None
         self.transforms: dict[int, Transform] = {}
         self.losses: dict[int, tuple[float, ...]] = {}
-        self._raw = [full_resolution(source) for source in sources]
-        self.rivals = earlier
         self._was_visible = {layer: layer.visible for layer in (*sources, *earlier)}
         self._appearing, self._is_discarded = self._appear(), False
         self._done: set[Plane] = set()
-        self._index: tuple[int, ...] = ()
-        self.follow_view()
+        self._name = secrets.token_hex(8)
 
-    def follow_view(self) -> None:
-        source = self.sources[0]
-        point = np.nan_to_num(source.world_to_data(self.viewer.dims.point))
-        self._index = tuple(
-            int(np.clip(round(at), 0, n - 1))
-            for at, n in zip(point, self._raw[0].shape, strict=False)
-        )
+    @property
+    def layers(self) -> list[Image]:
+        return [layer for channel in self.channels for layer in channel.layers]
 
-    def on_screen(self, stack: Stack) -> list[Plane]:
-        """The planes that the sliders show. Safe to call from the worker's thread."""
-        are_joined = len(self.sources) > 1
-        sliders = dict(zip(stack.axes[are_joined:], self._index, strict=False))
-        # Layers' channels and RGB samples have no slider: all are on screen at once.
-        shown = ([sliders[a]] if a in sliders else range(stack.size(a)) for a in stack.plane_axes)
-        return list(itertools.product(*shown))
+    @property
+    def extras(self) -> list[Image]:
+        """The removed noise and the uncertainty."""
+        return [layer for channel in self.channels for layer in channel.extras.values()]
 
     def channel_on_screen(self) -> int | None:
         """None where several are shown and none is selected."""
         if self.prepared is None:
             return None
-        planes = self.on_screen(self.prepared.stack)
-        if len(planes) == 1:
-            return self.prepared.stack.channel_of(planes[0])
-        active = self.viewer.layers.selection.active
-        groups = [group for group in (self.sources, self.layers) if active in group]
-        return groups[0].index(active) if groups and len(self.sources) > 1 else None
+        active, planes = self.viewer.layers.selection.active, self.view.planes(self.prepared.stack)
+        for number, channel in enumerate(self.channels):
+            if (
+                (index := channel.layers.get(active))
+                and self.prepared.stack.axes[0] == "C"
+                and len(self.channels) == 1
+            ):
+                return index[0]
+            if len(self.channels) > 1 and active in (
+                channel.source,
+                *channel.layers,
+                *channel.extras.values(),
+            ):
+                return number
+        return self.prepared.stack.channel_of(planes[0]) if len(planes) == 1 else None
+
+    def _on_screen(self) -> list[Plane]:
+        return self.prepared.among(self.view.planes(self.prepared.stack)) if self.prepared else []
 
     @property
     def is_waiting(self) -> bool:
         """Whether the view is of a plane that has no result yet."""
-        return self.prepared is None or not self._done.issuperset(
-            self.on_screen(self.prepared.stack)
-        )
+        return not self._done.issuperset(self._on_screen())
 
     def take(self, steps: Sequence[Progress]) -> None:
         arrived = set()
@@ -106,38 +87,22 @@ class Result:
                 arrived.add(step.plane)
                 if step.transform is not None:
                     self.transforms[step.channel] = step.transform
-        is_first = not self._done
-        self._done |= arrived
-        if self.prepared is None or not arrived:
-            return
-        if is_first:
-            QTimer.singleShot(_MILLISECONDS_TO_DRAW, self._appear_in_turns)
-        elif not arrived.isdisjoint(self.on_screen(self.prepared.stack)):
+        if arrived and not self._done:
+            in_turns(self._appearing, lambda: self._is_discarded)
+        elif not arrived.isdisjoint(self._on_screen()):
             for layer in self.layers:
                 layer.refresh(extent=False)
-
-    def _appear_in_turns(self) -> None:
-        """Making, adding and first drawing a layer are slow, so the window gets a turn between."""
-        if not self._is_discarded and next(self._appearing, False):
-            QTimer.singleShot(_MILLISECONDS_TO_DRAW, self._appear_in_turns)
+        self._done |= arrived
 
     def _appear(self) -> Iterator[bool]:
         assert self.prepared is not None
-        for source, array in zip(self.sources, self.prepared.storage.arrays, strict=True):
-            layer = Image(
-                array,
-                name=f"{source.name} (unfinished)",
-                rgb=source.rgb,
-                multiscale=False,
-                visible=False,
-                metadata={METADATA_KEY: {"finished": False}},
-                **_like(source, _GEOMETRY + _LOOK),
-            )
-            layer.contrast_limits_range = source.contrast_limits_range
+        for source, array in zip(self.sources, self.prepared.arrays, strict=True):
+            channel = Channel(source, array, self.prepared.key)
             yield True
-            self.layers.append(layer)
-            self.viewer.add_layer(layer)
-            yield True
+            self.channels.append(channel)
+            for layer in channel.layers:
+                self.viewer.add_layer(layer)
+                yield True
         # Unfinished planes are transparent, and the raw image must not pass for them.
         self.show_raw(False)
         yield True
@@ -146,72 +111,91 @@ class Result:
     def finish(self, finished: Finished) -> None:
         assert self.prepared is not None
         all(self._appearing)  # Whatever turns are left.
-        self.finished, stack = finished, self.prepared.stack
-        header, folder = Header.of(stack), self.prepared.storage.folder
+        self.finished = finished
+        self.describe(self.prepared.stack)
+        for channel in self.channels:
+            for layer in channel.layers:
+                layer.name = f"{channel.source.name} denoised" + " (part)" * bool(
+                    self.prepared.part
+                )
+                layer.refresh(extent=False)
+                # A source that shows through, as additive channels do, would add its noise back.
+                is_covered = (
+                    len(self.sources) == 1 and layer.blending != "additive" and layer.opacity == 1
+                )
+                channel.source.visible = self._was_visible[channel.source] and is_covered
+
+    @property
+    def record(self) -> dict[str, Any]:
+        assert self.prepared is not None and self.finished is not None
+        stack, part = self.prepared.stack, self.prepared.part
         name = stack.files[0].name if stack.files else stack.metadata.name
-        record = record_of(name, stack.axes, self.settings.denoiser, finished.vst)
-        for index, (source, layer) in enumerate(zip(self.sources, self.layers, strict=True)):
-            layer.metadata[METADATA_KEY] = {
-                "finished": True,
-                "record": record,
-                "shape": list(layer.data.shape),
-                "header": (
-                    header.without("C", index) if len(self.layers) > 1 else header
-                ).to_dict(),
-                "input_dtype": np.dtype(self._raw[index].dtype).name,
-                "stored_in": folder and str(folder),
-            }
-            layer.name = f"{source.name} denoised"
-            layer.refresh(extent=False)
-            # A source that shows through, as additive channels do, would add its noise back.
-            is_covered = (
-                len(self.layers) == 1 and layer.blending != "additive" and layer.opacity == 1
+        record = record_of(
+            name, stack.axes, self.settings, self.finished.neighbour_axes, self.finished.vst
+        )
+        ranges = ", ".join(f"{axis} {core.start} to {core.stop - 1}" for axis, core in part.items())
+        return record | ({"part": ranges} if part else {})
+
+    def describe(self, stack: Stack) -> None:
+        """Store in the layers what an export needs, as `stack` now has it."""
+        assert self.prepared is not None
+        self._described, header, folder = stack, Header.of(stack), self.prepared.folder
+        shared = {"finished": True, "record": self.record, "stored_in": folder and str(folder)}
+        for number, channel in enumerate(self.channels):
+            own = header.at({"C": number}) if len(self.channels) > 1 else header
+            dtype = np.dtype(channel.raw.dtype).name
+            channel.store(
+                shared
+                | {"header": own.to_dict(), "input_dtype": dtype, "run": (self._name, number)}
             )
-            source.visible = self._was_visible[source] and is_covered
+
+    def set_strength(self, strength: float) -> None:
+        self.settings = replace(self.settings, strength=strength)
+        for channel in self.channels:
+            channel.set_strength(strength)
+        self.describe(self._described)
+
+    def adopt(self, layer: Image) -> None:
+        """Split Stack replaces a layer by its parts, which then stand for it."""
+        name, number = getattr(layer, "metadata", {}).get(METADATA_KEY, {}).get("run", ("", 0))
+        if name == self._name and (was_split := SPLIT_SUFFIX.search(layer.name)):
+            self.channels[number].adopt(layer, int(was_split[1]))
+
+    def forget(self, layer: Image) -> None:
+        for channel in self.channels:
+            channel.forget(layer)
+
+    def snapshots(self) -> list[Snapshot]:
+        """Every channel for an export, the unticked ones as they are."""
+        return [channel.snapshot() for channel in self.channels]
 
     def discard(self) -> None:
-        self._is_discarded = True
+        self._is_discarded, had_layers = True, bool(self.layers)
         for layer in self.layers:
             if layer in self.viewer.layers:
                 self.viewer.layers.remove(layer)
-        if self.layers:
-            for layer, was_visible in self._was_visible.items():
-                layer.visible = was_visible
+        for layer, was_visible in self._was_visible.items() if had_layers else ():
+            layer.visible = was_visible
 
     @property
     def shows_raw(self) -> bool:
-        return bool(self.layers) and not any(layer.visible for layer in self.layers)
+        return not any(layer.visible for layer in self.layers) and any(
+            one.visible for one in self.sources
+        )
+
+    def show_only(self, shown: Sequence[Image]) -> None:
+        """Of the sources and all that was made from them."""
+        for layer in dict.fromkeys([*self.rivals, *self.sources, *self.layers, *self.extras]):
+            if layer.visible != (layer in shown):  # Setting it redraws even when nothing changes.
+                layer.visible = layer in shown
+
+    @property
+    def unticked(self) -> list[Image]:
+        return [
+            one.source
+            for one in self.channels
+            if one.full is None and self._was_visible[one.source]
+        ]
 
     def show_raw(self, raw: bool) -> None:
-        for layers, is_shown in ((self.rivals, False), (self.sources, raw), (self.layers, not raw)):
-            for layer in layers:
-                if layer.visible != is_shown:  # Setting it redraws even when nothing changes.
-                    layer.visible = is_shown
-
-    def add_removed_noise(self) -> None:
-        assert self.finished is not None and self.prepared is not None
-        deviations = [report.noise_removed or 1.0 for report in self.finished.reports]
-        for index, (source, layer) in enumerate(zip(self.sources, self.layers, strict=True)):
-            limit = 3 * (deviations[index] if len(self.layers) > 1 else max(deviations))
-            axes = self.prepared.stack.axes[-layer.data.ndim :]
-            noise = da.from_array(
-                Difference(self._raw[index], layer.data),
-                chunks=tuple(
-                    -1 if axis in "YX" or at >= layer.ndim else 1 for at, axis in enumerate(axes)
-                ),
-                name=False,
-                fancy=False,
-                meta=np.empty((0,) * len(axes), np.float32),
-            )
-            added = self.viewer.add_image(
-                noise[..., :3] if source.rgb else noise,
-                name=f"{source.name} removed noise",
-                rgb=source.rgb,
-                contrast_limits=(-limit, limit),
-                metadata={
-                    METADATA_KEY: layer.metadata[METADATA_KEY]
-                    | {"record": {}, "input_dtype": "float32"}
-                },
-                **_like(source, _GEOMETRY),
-            )
-            self.rivals.append(added)
+        self.show_only(self.sources if raw else [*self.layers, *self.unticked])

@@ -1,7 +1,8 @@
 """Layers as a stack: axes and calibration from the layers, or else from their headers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,6 +13,15 @@ from napari_noise2vst.image.calibration import Spacing
 from napari_noise2vst.image.metadata import WHITE, Metadata
 from napari_noise2vst.image.stack import Array, Stack
 from napari_noise2vst.image.views import Joined
+from napari_noise2vst.io.record import DENOISED_BEFORE, is_a_result
+
+
+@dataclass(frozen=True)
+class Told:
+    """What the user said of a layer, which counts above all else."""
+
+    axes: str | None = None
+    steps: Mapping[str, Spacing] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -19,6 +29,24 @@ class LayerStack:
     stack: Stack
     headers: list[Header]
     has_own_channels: bool  # Each layer is known to, so the layers are not channels themselves.
+
+    @property
+    def remark(self) -> str:
+        is_denoised = is_a_result(self.stack.metadata.notes)
+        return " ".join(filter(None, [self.headers[0].remark, DENOISED_BEFORE * is_denoised]))
+
+
+def _is_made_up(
+    own: Spacing, filed: Spacing | None, axis: str, layer: Snapshot, header: Header
+) -> bool:
+    """Readers take a printer's resolution for a pixel size, and any interval for seconds."""
+    if axis in "YX" and header.tagged_size and own.unit and not own.is_time:
+        return bool(np.isclose(own.size_in("µm"), header.tagged_size, rtol=1e-4))
+    return (
+        layer.is_from_a_plugin
+        and filed is not None
+        and bool(np.isclose(own.size, filed.size, rtol=1e-6))
+    )
 
 
 def _known_axes(layer: Snapshot, header: Header) -> str:
@@ -41,24 +69,43 @@ def _calibration(layer: Snapshot, header: Header, letters: str) -> dict[str, Spa
     }
     # Stretching Z alone, with no unit, is done for looks.
     is_measured = layer.steps[letters.find("X")] is not None
+    unchanged = layer.made.get("steps") == list(map(str, layer.steps))  # The header is newer.
     for axis, filed_as, own in zip(letters, told, layer.steps, strict=True):
         step = filed = header.metadata.calibration.get(filed_as)
-        if own and (
+        differs = own and (
             filed is None
             or own.unit
             or (is_measured and not np.isclose(own.size, filed.size, rtol=1e-3))
-        ):
+        )
+        if own and differs and not unchanged and not _is_made_up(own, filed, axis, layer, header):
             step = own
         if step is not None and (step.unit is None or step.is_time == (axis == "T")):
             steps[axis] = step
     return steps
 
 
-def stack_of(layers: Sequence[Snapshot], axes: str | None = None) -> LayerStack:
-    """One layer as a stack, or several as its channels. `axes` overrides one layer's letters."""
-    headers = [header_of(layer) for layer in layers]
+def fellow_channels(headers: Sequence[Header], likely: Sequence[bool], picked: int) -> list[int]:
+    """Which of the layers with `headers` are channels of the same image as the `picked` one."""
+    own = headers[picked]
+    if "C" in own.axes:
+        return [picked]
+    chosen: dict[object, int] = {}
+    for index in sorted(range(len(headers)), key=lambda n: (n != picked, not likely[n])):
+        header = headers[index]
+        if header.series == own.series and header.channel is not None:
+            chosen.setdefault(header.channel, index)
+        elif likely[index] and header.series in (own.series, None):
+            chosen[index,] = index
+    return sorted(chosen.values())
+
+
+def stack_of(
+    layers: Sequence[Snapshot], told: Told | None = None, headers: list[Header] | None = None
+) -> LayerStack:
+    """One layer as a stack, or several as its channels."""
+    told, headers = told or Told(), headers or [header_of(layer) for layer in layers]
     first, header = layers[0], headers[0]
-    known = axes or _known_axes(first, header)
+    known = told.axes or _known_axes(first, header)
     if len(layers) > 1:
         data: Array = Joined([layer.data for layer in layers])
         letters = guess_axes(data.shape, "C" + known.replace("C", UNKNOWN))
@@ -66,15 +113,25 @@ def stack_of(layers: Sequence[Snapshot], axes: str | None = None) -> LayerStack:
             (*one.metadata.channel_names, layer.name)[0]
             for one, layer in zip(headers, layers, strict=True)
         )
-        own = Metadata(channel_names=names, colours=tuple(layer.colour for layer in layers))
+        tables = [
+            one.metadata.tables
+            for one, layer in zip(headers, layers, strict=True)
+            if one.metadata.colours == (layer.colour,)
+        ]
+        own = replace(
+            header.metadata,
+            channel_names=names,
+            colours=tuple(layer.colour for layer in layers),
+            tables=tuple(itertools.chain(*tables)),
+            ranges=tuple(itertools.chain(*(one.metadata.ranges for one in headers))),
+            mode=header.metadata.mode or "composite",
+        )
     else:
         data = Stack.of(first.data).data
         letters = guess_axes(data.shape, known)
         is_coloured = first.colour != WHITE and not {"C", "S"} & set(letters)
-        own = Metadata(colours=(first.colour,) * is_coloured)
-    steps = _calibration(first, header, letters[-len(known) :])
+        own = header.metadata | Metadata(colours=(first.colour,) * is_coloured)
+    steps = _calibration(first, header, letters[-len(known) :]) | dict(told.steps)
     files = tuple(dict.fromkeys(file for one in headers for file in one.files))
-    stack = Stack(
-        data, letters, replace(header.metadata | own, name=first.name, calibration=steps), files
-    )
+    stack = Stack(data, letters, replace(own, name=first.name, calibration=steps), files)
     return LayerStack(stack, headers, "C" in known)

@@ -1,0 +1,125 @@
+"""What the controls of a finished result do."""
+
+from collections.abc import Callable
+from typing import Any
+
+from napari.viewer import Viewer
+from qtpy.QtGui import QGuiApplication
+
+from napari_noise2vst.gui import tasks
+from napari_noise2vst.gui.activity import Activity
+from napari_noise2vst.gui.layers.curtain import Curtain
+from napari_noise2vst.gui.layers.result import Result
+from napari_noise2vst.gui.result_panel import ResultPanel
+from napari_noise2vst.gui.runs import Runs
+from napari_noise2vst.io.record import methods_text
+
+
+class ResultActions:
+    def __init__(self, viewer: Viewer, panel: ResultPanel, activity: Activity, runs: Runs) -> None:
+        self._viewer, self._panel, self._activity, self._runs = viewer, panel, activity, runs
+        self._compared: tuple[Result, Curtain] | None = None
+
+    def flip(self) -> None:
+        self.stop_comparing()
+        if result := self._runs.current:
+            result.show_raw(not result.shows_raw)
+        self._activity.changed.emit()
+
+    def compare(self) -> None:
+        if self._compared is not None:
+            self.stop_comparing()
+            return
+        result, _ = self._runs.finished()
+        pairs = [pair for channel in result.channels for pair in channel.pairs()]
+        curtain = Curtain(self._viewer, pairs, self._show_curtain)
+        self._compared = result, curtain
+        result.show_only(result.unticked)
+        self._show_curtain(curtain.share)
+
+    def _show_curtain(self, share: float | None) -> None:
+        slider = self._panel.curtain
+        self._panel.compare.setChecked(share is not None)
+        slider.setVisible(share is not None)
+        slider.blockSignals(True)
+        slider.setValue(round(slider.maximum() * (share or 0)))
+        slider.blockSignals(False)
+
+    def move_curtain(self) -> None:
+        if self._compared is not None:
+            self._compared[1].move_to(self._panel.curtain.value() / self._panel.curtain.maximum())
+
+    def stop_comparing(self) -> None:
+        compared, self._compared = self._compared, None
+        if compared is not None:
+            compared[1].remove()
+            compared[0].show_raw(False)
+            self._show_curtain(None)
+
+    def is_comparing_with(self, layer: object) -> bool:
+        return self._compared is not None and any(layer in one.layers for one in self._compared)
+
+    def set_strength(self) -> None:
+        result, _ = self._runs.finished()
+        result.set_strength(self._panel.strength.value() / 100)
+        if self._compared is not None:
+            self._compared[1].refresh()
+        self._activity.changed.emit()
+
+    def _show(self, result: Result, kind: str, look: Callable[[float], dict[str, Any]]) -> None:
+        """Pressing again goes back to the result. `look` is given the noise that was removed."""
+        assert result.finished is not None
+        self.stop_comparing()
+        channels = {n: one for n, one in enumerate(result.channels) if one.full is not None}
+        if any(kind in one.extras and one.extras[kind].visible for one in channels.values()):
+            result.show_raw(False)
+            return
+        removed = {
+            report.channel: report.noise_removed or 1.0 for report in result.finished.reports
+        }
+        on_screen = result.channel_on_screen()
+        for number, channel in channels.items():
+            if kind not in channel.extras:
+                noise = removed[number] if len(result.channels) > 1 else max(removed.values())
+                self._viewer.add_layer(channel.add_extra(kind, **look(noise)))
+        shown = channels.get(on_screen or 0, next(iter(channels.values()))).extras[kind]
+        result.show_only([shown])
+        self._viewer.layers.selection.active = shown
+
+    def show_noise(self) -> None:
+        self._show(
+            self._runs.finished()[0],
+            "removed noise",
+            lambda noise: {"contrast_limits": (-3 * noise, 3 * noise)},
+        )
+
+    def with_uncertainty(self, then: Callable[[], None]) -> None:
+        result, finished = self._runs.finished()
+
+        def take(found: tasks.Prepared) -> None:
+            for channel, array in zip(result.channels, found.arrays, strict=True):
+                channel.error = array
+            self._activity.end(
+                "The uncertainty is each pixel's expected error, in the image's units."
+            )
+            self._activity.reporting(then)()
+
+        if any(channel.error is not None for channel in result.channels):
+            then()
+        elif result.prepared is not None:
+            self._activity.start(
+                tasks.uncertainty(result.prepared, result.settings, finished.vst), take
+            )
+
+    def show_uncertainty(self) -> None:
+        result, _ = self._runs.finished()
+
+        def look(noise: float) -> dict[str, Any]:
+            return {"contrast_limits": (0, noise), "colormap": "inferno"}
+
+        self.with_uncertainty(lambda: self._show(result, "uncertainty", look))
+
+    def copy_methods(self) -> None:
+        if clipboard := QGuiApplication.clipboard():
+            clipboard.setText(methods_text(self._runs.finished()[0].record))
+            self._activity.end("The methods text is on the clipboard.")
