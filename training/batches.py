@@ -1,15 +1,16 @@
 """Training batches, drawn from pools of exposures that are renewed as they are used."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from colours import colour_image
 from detectors import MARGIN, exposed
 from draws import Draws, between, happens, log_between
-from napari_noise2vst.networks.gate import RINGS
+from napari_noise2vst.networks.gate import OTHER_SAMPLES, RINGS, in_its_colour
 from patterns import patterned
 from scenes import drawings, scenes
 from series import series
@@ -18,12 +19,15 @@ SCENE_SIZE, SCENES_AT_ONCE = 160, 23
 PLANE_CROP, PLANES_PER_BATCH, USES_OF_A_PLANE = 128, 6, 3
 SERIES_CROP, SERIES_PER_BATCH, USES_OF_A_SERIES = 88, 8, 32
 FRAMES = 28
+COLOUR_CROP, COLOURS_PER_BATCH = 80, 6
+Teacher = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class Batch:
     noisy: Tensor
     clean: Tensor
+    target: Tensor  # What the result is drawn towards.
     correlation: Tensor
     means: Tensor | None = None
     counts: Tensor | None = None
@@ -49,7 +53,9 @@ def _flips() -> list[int]:
     return [axis for axis in (-1, -2) if happens(0.5)]
 
 
-def planes(library: Tensor, pool_size: int, bright_share: float) -> Iterator[Batch]:
+def planes(
+    library: Tensor, pool_size: int, bright_share: float, teacher: Teacher | None
+) -> Iterator[Batch]:
     def lit(scene: Tensor, other: Tensor) -> Tensor:
         if bright_share and happens(bright_share):
             return patterned(scene * log_between(3, 60), other, often=10)
@@ -59,16 +65,18 @@ def planes(library: Tensor, pool_size: int, bright_share: float) -> Iterator[Bat
         side = PLANE_CROP + 2 * MARGIN
         crops = [_crop(library, side) for _ in range(PLANES_PER_BATCH)]
         light = torch.stack([lit(crop[None], crops[0].mT) for crop in crops])
-        return list(zip(*exposed(light), strict=True))
+        noisy, clean, correlation = exposed(light)
+        target = teacher(noisy, clean, correlation) if teacher else clean
+        return list(zip(noisy, clean, target, correlation, strict=True))
 
     pool = [one for _ in range(pool_size) for one in fresh()]
     while True:
         pool = pool[PLANES_PER_BATCH:] + fresh()
         for _ in range(USES_OF_A_PLANE):
             chosen = [pool[_index(len(pool))] for _ in range(PLANES_PER_BATCH)]
-            noisy, clean, correlation = map(torch.stack, zip(*chosen, strict=True))
+            *images, correlation = map(torch.stack, zip(*chosen, strict=True))
             flips = _flips()
-            yield Batch(noisy.flip(flips), clean.flip(flips), correlation)
+            yield Batch(*(part.flip(flips) for part in images), correlation)
 
 
 def _present() -> Tensor:
@@ -122,4 +130,25 @@ def stacks(library: Tensor, pool_size: int) -> Iterator[Batch]:
         for _ in range(USES_OF_A_SERIES // SERIES_PER_BATCH):
             chosen = [_example(*pool[_index(len(pool))]) for _ in range(SERIES_PER_BATCH)]
             noisy, clean, means, counts, correlation = map(torch.stack, zip(*chosen, strict=True))
-            yield Batch(noisy, clean, correlation, means, counts)
+            yield Batch(noisy, clean, clean, correlation, means, counts)
+
+
+def colours(library: Tensor, pool_size: int) -> Iterator[Batch]:
+    def fresh() -> tuple[Tensor, ...]:
+        side = COLOUR_CROP + 2 * MARGIN
+        light = log_between(1, 4) * colour_image(side, lambda: _crop(library, side))
+        return tuple(part[0].clone() for part in exposed(light[None]))
+
+    def example(noisy: Tensor, clean: Tensor, correlation: Tensor) -> tuple[Tensor, ...]:
+        order, flips = torch.randperm(3), _flips()
+        return noisy[order].flip(flips), clean[order[:1]].flip(flips), correlation
+
+    pool = [fresh() for _ in range(pool_size)]
+    shape = (COLOURS_PER_BATCH, OTHER_SAMPLES)
+    while True:
+        pool = [*pool[1:], fresh()]
+        chosen = [example(*pool[_index(len(pool))]) for _ in range(COLOURS_PER_BATCH)]
+        samples, clean, correlation = map(torch.stack, zip(*chosen, strict=True))
+        noisy, others = samples[:, :1], samples[:, 1:]
+        counts = (torch.rand(*shape, 1, 1) > 0.06).float().expand(*shape, *[COLOUR_CROP // 2] * 2)
+        yield Batch(noisy, clean, clean, correlation, in_its_colour(noisy, others), counts)

@@ -7,6 +7,7 @@ import argparse
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -17,7 +18,8 @@ import batches
 from muon import Muon
 from napari_noise2vst import networks
 from napari_noise2vst.networks.builtin import BuiltinNetwork
-from napari_noise2vst.networks.gate import MEANS, RINGS
+from napari_noise2vst.networks.gate import MEANS, OTHER_SAMPLES, RINGS
+from teacher import taught
 
 WARM_UP = 300
 DECAYING_SHARE = 0.5
@@ -25,6 +27,7 @@ DECAYING_SHARE = 0.5
 PLANE_FLOOR, SERIES_FLOOR = 0.006, 0.003
 # Very bright and patterned planes come late, to a network that has learned the ordinary ones.
 BRIGHT_SHARE, FIRST_BRIGHT_STAGE = 0.12, 5
+FIRST_TAUGHT_STAGE = 11  # Colour starts then too. Both slow a step down.
 UNCERTAINTY_WEIGHT = 0.1
 
 
@@ -44,7 +47,12 @@ class Course:
 def new_network() -> BuiltinNetwork:
     network = BuiltinNetwork().to(memory_format=torch.channels_last)
     with torch.no_grad():
-        for layer in (network.tail, network.hints, network.gate.verdict):
+        for layer in (
+            network.tail,
+            network.hints,
+            network.gate.verdict,
+            network.colour_gate.verdict,
+        ):
             layer.weight.mul_(0.1)
         network.tail.bias.zero_()
         # The three means start apart: trusting the near planes, all planes, and the nearest.
@@ -53,6 +61,8 @@ def new_network() -> BuiltinNetwork:
             [0.5 - 0.5 * distance, 2 + 0.0 * distance, 4.0 - 3 * distance.clamp(max=3)]
         )
         network.gate.verdict.bias.copy_(torch.cat([starts[:MEANS].flatten(), torch.tensor([-3.0])]))
+        starts = torch.tensor([0.0, 2.0, -1.5]).repeat_interleave(OTHER_SAMPLES)
+        network.colour_gate.verdict.bias.copy_(torch.cat([starts, torch.tensor([-3.0])]))
     return network
 
 
@@ -61,26 +71,30 @@ def losses(network: BuiltinNetwork, batch: batches.Batch, bfloat16: bool) -> tup
     with torch.autocast("cpu", enabled=bfloat16):
         code, evidence = network.encode(batch.correlation), None
         if batch.means is not None:
-            evidence = network.gate(batch.noisy, batch.means, batch.counts, code)
+            gate = network.gate if batch.means.shape[1] == len(RINGS) else network.colour_gate
+            evidence = gate(batch.noisy, batch.means, batch.counts, code)
         result, log_error = network(batch.noisy, code, evidence)
-    error = (result - batch.clean).square()
+    error, off_target = ((result - aim).square() for aim in (batch.clean, batch.target))
     # The logarithm makes a decibel count the same on smooth and on detailed scenes.
     floor = PLANE_FLOOR if evidence is None else SERIES_FLOOR
     surprise = (error.detach() + 1e-5).log() - log_error
     # Gaussian likelihood, made gentler beyond five deviations.
     misfit = surprise.clamp(max=3.2).exp() * (1 + (surprise - 3.2).clamp(min=0))
-    return (error.mean((1, 2, 3)) + floor).log().mean(), (misfit + log_error).mean()
+    return (off_target.mean((1, 2, 3)) + floor).log().mean(), (misfit + log_error).mean()
 
 
 def train_stage(network: BuiltinNetwork, library: Tensor, course: Course, stage: int) -> Tensor:
-    """Returns the mean loss on planes and on series."""
+    """Returns the mean loss on planes, on series and, once they are shown, on colours."""
     bright_share = BRIGHT_SHARE * (stage >= FIRST_BRIGHT_STAGE)
     optimiser = Muon(network, course.bfloat16)
-    source = zip(
-        batches.planes(library, course.pool, bright_share),
+    teacher = partial(taught, bfloat16=course.bfloat16) if stage >= FIRST_TAUGHT_STAGE else None
+    kinds = [
+        batches.planes(library, course.pool, bright_share, teacher),
         batches.stacks(library, course.pool),
-        strict=True,
-    )
+    ]
+    if teacher:
+        kinds.append(batches.colours(library, course.pool))
+    source = zip(*kinds, strict=True)
 
     def descend(batch: batches.Batch) -> tuple[list[Tensor], Tensor]:
         loss, misfit = losses(network, batch, course.bfloat16)
@@ -90,7 +104,7 @@ def train_stage(network: BuiltinNetwork, library: Tensor, course: Course, stage:
         torch.set_default_device(library.device)
         torch.set_flush_denormal(True)
 
-    total = torch.zeros(2)
+    total = torch.zeros(len(kinds))
     # Threads that each do a whole job share a busy processor better than torch's own. Only the
     # one that draws batches uses random numbers, so the seed still decides the result.
     with (
@@ -119,13 +133,15 @@ def train(course: Course, output: Path) -> None:
     for stage in range(state["stages"], course.stages):
         started = time.monotonic()
         torch.manual_seed(course.seed + 1 + stage)
-        on_planes, on_series = train_stage(network, state["library"], course, stage).tolist()
+        found = train_stage(network, state["library"], course, stage).tolist()
         state |= {"weights": network.state_dict(), "stages": stage + 1}
         torch.save(state, draft := checkpoint.with_suffix(".partial"))
         draft.replace(checkpoint)
         seconds = time.monotonic() - started
         print(
-            f"stage {stage + 1}: planes {on_planes:.4f}, series {on_series:.4f}, {seconds:.0f} s",
+            f"stage {stage + 1}:",
+            *(f"{loss:.4f}" for loss in found),
+            f"in {seconds:.0f} s",
             flush=True,
         )
     save_file({name: t.half().contiguous() for name, t in network.state_dict().items()}, output)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.gate import MEANS, Evidence, Gate
+from napari_noise2vst.networks.gate import MEANS, OTHER_SAMPLES, RINGS, Evidence, Gate
 from napari_noise2vst.networks.layers import CODE_SIZE, Block, Head, channels_last
 
 _WIDTHS = (32, 48, 96)
@@ -33,7 +33,7 @@ class BuiltinNetwork(nn.Module):
         self.encoder = nn.Sequential(
             nn.Linear(4, CODE_SIZE), nn.SiLU(), nn.Linear(CODE_SIZE, CODE_SIZE), nn.SiLU()
         )
-        self.gate = Gate()
+        self.gate = Gate(len(RINGS))
         self.hints = nn.Conv2d(4 * MEANS + 1, _WIDTHS[0], 3, padding=1, bias=False)
         self.heads = nn.ModuleList(Head(4, width) for width in _WIDTHS)
         self.blocks_down = nn.ModuleList(Block(width) for width in _WIDTHS)
@@ -41,6 +41,7 @@ class BuiltinNetwork(nn.Module):
         self.down = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2, bias=False) for a, b in steps)
         self.up = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, stride=2, bias=False) for a, b in steps)
         self.tail = nn.Conv2d(_WIDTHS[0], 8, 3, padding=1)
+        self.colour_gate = Gate(OTHER_SAMPLES)
 
     def encode(self, correlation: Tensor) -> Tensor:
         """What takes the place of FFDNet's noise map.

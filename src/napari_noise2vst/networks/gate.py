@@ -13,6 +13,7 @@ from napari_noise2vst.networks.table import GRID
 RINGS = ((-12, -5), (-4, -2), (-1, -1), (1, 1), (2, 4), (5, 12))
 # One mean is denoised. A more trusting and a more wary one serve as hints.
 MEANS = 3
+OTHER_SAMPLES = 2  # The candidates of a red, green or blue plane.
 _WIDTH = 32
 _FULL_TRUST = 1.25  # Above 1, so that a sigmoid can reach the plane's own weight.
 _PLAINLY_DIFFERENT = 12.0  # In noise deviations.
@@ -46,12 +47,23 @@ def _finest(quarters: Tensor) -> Tensor:
     return (a - b - c + d).mul_(0.5)
 
 
-class Gate(nn.Module):
-    """Weighs the means of the planes before and after along one axis."""
+def coarse_part(images: Tensor) -> Tensor:
+    """(N, K, H, W) `images`, sides a multiple of 4, blurred by 3.5 pixels."""
+    cells = F.pad(F.avg_pool2d(images, 4), (1, 1, 1, 1), mode="replicate")
+    cells = F.avg_pool2d(F.avg_pool2d(cells, 2, 1), 2, 1)
+    return F.interpolate(cells, scale_factor=4.0, mode="bilinear")
 
-    def __init__(self) -> None:
+
+def in_its_colour(image: Tensor, others: Tensor) -> Tensor:
+    """The fine detail of the `others` on the coarse part of `image`, so that no light crosses."""
+    return others + coarse_part(image - others)
+
+
+class Gate(nn.Module):
+    """Weighs candidates for a plane: the means of its neighbours, or its other samples."""
+
+    def __init__(self, rings: int) -> None:
         super().__init__()
-        rings = len(RINGS)
         self.structure = Head(4, 8)
         self.entry = nn.Conv2d(6 * rings + 8, _WIDTH, 1)
         self.fine = nn.Conv2d(_WIDTH, _WIDTH, 3, padding=1)
