@@ -44,15 +44,10 @@ def awkward(data: Path, verdicts: Verdicts) -> None:
 
 def anscombe(counts: scoring.Image) -> scoring.Image:
     """The built-in network between Anscombe's transform and its unbiased inverse."""
-    stabilised = torch.from_numpy(2 * np.sqrt(counts + 3 / 8)).float()[None]
+    stabilised = torch.from_numpy(scoring.anscombe(counts)).float()[None]
     denoiser = finish(load_denoiser("builtin", "cpu"))
-    d = (
-        denoiser(stabilised, Correlation(), torch.stack(stabilised.aminmax()))[0]
-        .numpy()
-        .clip(1.2247)
-    )
-    # Makitalo and Foi's closed form (2011).
-    return d**2 / 4 + 1.5**0.5 * (1 / (4 * d) + 5 / (8 * d**3)) - 11 / (8 * d**2) - 1 / 8
+    result = denoiser(stabilised, Correlation(), torch.stack(stabilised.aminmax()))
+    return scoring.from_anscombe(result[0].numpy())
 
 
 def poisson(data: Path, verdicts: Verdicts, recipes: list[str]) -> None:

@@ -36,6 +36,16 @@ class Pair:
         return psnr((result[chosen] - offset) / slope, truth[chosen], np.ptp(truth))
 
 
+def anscombe(counts: Image) -> Image:
+    return 2 * np.sqrt(counts + 3 / 8)
+
+
+def from_anscombe(stabilised: Image) -> Image:
+    """The unbiased inverse, in Makitalo and Foi's closed form (2011)."""
+    d = stabilised.clip(1.2247)
+    return d**2 / 4 + 1.5**0.5 * (1 / (4 * d) + 5 / (8 * d**3)) - 11 / (8 * d**2) - 1 / 8
+
+
 def read_png(path: Path) -> Image:
     return imagecodecs.png_decode(path.read_bytes())
 

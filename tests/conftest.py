@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import napari_noise2vst as n2v
-from napari_noise2vst.networks.table import NETWORKS
+from napari_noise2vst.networks.table import IN_COLOUR, NETWORKS
 from scenes import SHARED, noisy_cells
 
 settings.register_profile(
@@ -28,8 +28,9 @@ def _apart_from_the_user(tmp_path_factory, monkeypatch):
     monkeypatch.delenv("NOISE2VST_WEIGHTS", raising=False)
     monkeypatch.setenv("NOISE2VST_RESULTS", str(home / "results"))
     monkeypatch.setattr(weights, "cache_folder", lambda: home / "cache")
-    for name, row in NETWORKS.items():
-        monkeypatch.setitem(NETWORKS, name, replace(row, url=row.url and (home / name).as_uri()))
+    for table in (NETWORKS, IN_COLOUR):
+        for name, row in table.items():
+            monkeypatch.setitem(table, name, replace(row, url=row.url and (home / name).as_uri()))
 
 
 @pytest.fixture(scope="session")
@@ -51,13 +52,15 @@ def random_weights(tmp_path_factory) -> Path:
     """Files in the published layout, of untrained networks."""
     import torch
 
-    from napari_noise2vst.networks.drunet import DRUNet
-    from napari_noise2vst.networks.ffdnet import FFDNet
+    from napari_noise2vst.networks.drunet import ColourDRUNet, DRUNet
+    from napari_noise2vst.networks.ffdnet import ColourFFDNet, FFDNet
 
     folder = tmp_path_factory.mktemp("weights")
     torch.manual_seed(0)
     torch.save(FFDNet().state_dict(), folder / "ffdnet_gray.pth")
     torch.save(DRUNet().state_dict(), folder / "drunet_gray.pth")
+    torch.save(ColourFFDNet().state_dict(), folder / "ffdnet_color.pth")
+    torch.save(ColourDRUNet().state_dict(), folder / "drunet_color.pth")
     return folder
 
 

@@ -36,7 +36,7 @@ class Settings:
     def __post_init__(self) -> None:
         check_choice("denoiser", self.denoiser, DENOISERS)
         check_choice("recipe", self.recipe, RECIPES)
-        check_choice("fit_through", self.fitting_denoiser, DENOISERS)
+        check_choice("fit_through", self.fitting_denoiser(), DENOISERS)
         check_choice("device", re.sub(r"^cuda:\d+$", "cuda", str(self.device)), DEVICES)
         if not isinstance(self.seed, Integral) or self.seed < 0:
             raise InputError(f"seed={self.seed!r} cannot be used. Give a whole number from 0 up.")
@@ -50,9 +50,10 @@ class Settings:
     def uses_neighbours(self) -> bool:
         return bool(self.neighbours and NETWORKS[self.denoiser].planes)
 
-    @property
-    def fitting_denoiser(self) -> str:
+    def fitting_denoiser(self, is_rgb: bool = False) -> str:
         """The network to fit through: never a slow one, unless it was asked for."""
+        if is_rgb and self.recipe != "paper":
+            return "builtin"  # Each sample is fitted alone, which a colour network cannot do.
         if self.fit_through is not None:
             return self.fit_through
         if NETWORKS[self.denoiser].is_slow:

@@ -24,7 +24,7 @@ from napari_noise2vst.io.reading import open_stacks, read_record
 from napari_noise2vst.io.record import DENOISED_BEFORE, is_a_result, record_of
 from napari_noise2vst.networks import weights
 from napari_noise2vst.networks.devices import choose_device
-from napari_noise2vst.networks.table import NETWORKS
+from napari_noise2vst.networks.table import network_for
 from napari_noise2vst.run.job import Job
 from napari_noise2vst.run.judging import reports_of
 from napari_noise2vst.run.report import ChannelReport
@@ -89,7 +89,7 @@ class _Batch:
     def _fingerprint(self, stacks: Sequence[Stack]) -> Generator[Progress, None, str]:
         """Tells this batch's own earlier result from a file that merely has its name."""
         request, settings = self.request, self.request.settings
-        fitting = (settings.recipe, settings.seed, settings.fitting_denoiser)
+        fitting = (settings.recipe, settings.seed, settings.fitting_denoiser())
         how = self.vst.to_dict() if self.vst else fitting
         # The uncertainty goes in files of its own, so asking for it later changes no result.
         written = vars(replace(request.export, uncertainty=False))
@@ -102,11 +102,11 @@ class _Batch:
             written,
         )
         digest = hashlib.sha256(json.dumps(choices).encode())
-        for name in sorted(
-            {"builtin", settings.denoiser, *[settings.fitting_denoiser] * (not self.vst)}
-        ):
-            digest.update((yield from weights.digest(NETWORKS[name], settings.weights)))
         for stack in stacks:
+            fitted_through = "builtin" if self.vst else settings.fitting_denoiser(stack.is_rgb)
+            for name in ("builtin", settings.denoiser, fitted_through):
+                row = network_for(name, stack.is_rgb)
+                digest.update((yield from weights.digest(row, settings.weights)))
             steps = sorted(f"{axis} {step}" for axis, step in stack.metadata.calibration.items())
             digest.update(
                 json.dumps(

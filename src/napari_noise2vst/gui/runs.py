@@ -77,7 +77,7 @@ class Runs:
         for earlier in related:
             if earlier.sources == choice.layers and earlier.settings.recipe == settings.recipe:
                 # A fit serves every denoiser, so the earlier one is found again by its pixels.
-                settings = replace(settings, fit_through=earlier.settings.fitting_denoiser)
+                settings = replace(settings, fit_through=earlier.settings.fitting_denoiser())
         rivals = [layer for one in related for layer in (*one.layers, *one.extras, *one.rivals)]
         self._running = result = Result(self._viewer, choice.layers, settings, rivals)
         vst = self.loaded[1] if self.loaded else None

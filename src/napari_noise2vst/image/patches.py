@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,13 +27,18 @@ def evenly(count: int, wanted: int) -> list[int]:
     return np.linspace(0, count - 1, min(count, wanted)).round().astype(int).tolist()  # type: ignore[no-any-return]
 
 
+def _on_even_pixels(starts: list[int], length: int) -> list[slice]:
+    """So that a colour mosaic has the same site in the corner of every patch."""
+    return [slice(start // 2 * 2, start // 2 * 2 + length) for start in starts]
+
+
 def cells(shape: tuple[int, int], side: int) -> list[tuple[slice, slice]]:
-    """Equal rectangles that cover a plane."""
+    """Equal rectangles that cover a plane, but for an odd last row or column."""
     along = []
     for size in shape:
         length = min(side, size)
         starts = evenly(size - length + 1, math.ceil(size / length))
-        along.append([slice(start, start + length) for start in starts])
+        along.append(_on_even_pixels(starts, length))
     return list(itertools.product(along[0], along[1]))
 
 
@@ -120,7 +125,7 @@ def probe_places(shape: tuple[int, int]) -> list[tuple[slice, slice]]:
             if size == length
             else {(size - 2 * length) // 3, size - (size - 2 * length) // 3 - length}
         )
-        along.append([slice(start, start + length) for start in sorted(starts)])
+        along.append(_on_even_pixels(sorted(starts), length))
     return list(itertools.product(along[0], along[1]))
 
 
@@ -133,15 +138,15 @@ def planes_throughout(stack: Stack, channel: int, count: int = _PLANES) -> list[
 
 
 def draw_planes(
-    stack: Stack, channel: int
+    stack: Stack, channels: Sequence[int]
 ) -> Generator[Progress, None, tuple[NDArray[Any], tuple[float, float]]]:
-    """For the paper's recipe: as much of the channel as fits in memory, and its whole range."""
+    """For the paper's recipe: as many (N, channels, H, W) as fit in memory, and their range."""
     places, count = cells(stack.plane_shape, _PAPER_SIDE), stack.planes_per_channel
-    area = math.prod(min(_PAPER_SIDE, size) for size in stack.plane_shape)
+    area = len(channels) * math.prod(min(_PAPER_SIDE, size) for size in stack.plane_shape)
     chosen = set(evenly(count * len(places), _PAPER_PIXELS // area))
     kept, low, high = [], math.inf, -math.inf
-    for index, (plane, place) in enumerate(itertools.product(stack.planes([channel]), places)):
-        pixels = stack.read(plane, *place)
+    for index, (number, place) in enumerate(itertools.product(range(count), places)):
+        pixels = np.stack([stack.read(stack.plane(one, number), *place) for one in channels])
         if (finite := pixels[np.isfinite(pixels)]).size:
             low, high = min(low, float(finite.min())), max(high, float(finite.max()))
         if index in chosen:

@@ -136,6 +136,19 @@ class Stack:
         """Where a channel lies along C and S."""
         return dict(zip("CS", divmod(channel, self.size("S")), strict=True))
 
+    @property
+    def is_rgb(self) -> bool:
+        return self.size("S") >= 3
+
+    def with_its_samples(self, channel: int) -> range:
+        """The channels of the RGB image that `channel` belongs to; else itself alone."""
+        first = channel - channel % self.size("S")
+        return (
+            range(first, first + 3)
+            if self.is_rgb and channel < first + 3
+            else range(channel, channel + 1)
+        )
+
     def position(self, plane: Plane) -> dict[str, int]:
         return dict(zip(self.plane_axes, plane, strict=True))
 

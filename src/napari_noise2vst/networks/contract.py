@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from napari_noise2vst.networks.builtin import BuiltinNetwork
 from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.networks.devices import reduced_precision
-from napari_noise2vst.networks.gate import Evidence
+from napari_noise2vst.networks.gate import Evidence, Gate, in_its_colour
 from napari_noise2vst.networks.table import GRID, Network
 
 _OVERSHOOT = 0.03
@@ -43,9 +43,13 @@ class Denoiser(ABC):
     row: Network
 
     def __call__(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
-        """Denoise (N, H, W) `images` whose values mostly lie between the two of `span`."""
+        """Denoise (N, H, W) `images` whose values mostly lie between the two of `span`.
+
+        A colour network takes each three in a row for one image's samples.
+        """
         height, width = images.shape[-2:]
-        return self._run(pad_to_grid(images)[:, None], correlation, span)[:, 0, :height, :width]
+        batch = pad_to_grid(images).unflatten(0, (-1, self.row.samples))
+        return self._run(batch, correlation, span).flatten(0, 1)[:, :height, :width]
 
     def covering(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
         """The same for values that may lie far outside `span`. May wait for the device."""
@@ -77,12 +81,27 @@ class BuiltinDenoiser(Denoiser):
     ) -> Evidence:
         """What (N, rings, H, W) `means` of `counts` planes each say of the (N, H, W) `images`."""
         assert isinstance(self.network, BuiltinNetwork)
+        return self._weigh(
+            self.network.gate, pad_to_grid(images)[:, None], pad_to_grid(means), counts, correlation
+        )
+
+    def weigh_samples(
+        self, images: Tensor, others: Tensor, present: Tensor, correlation: Correlation
+    ) -> Evidence:
+        """The same for the (N, 2, H, W) `others` of their RGB images, where `present` is 1."""
+        assert isinstance(self.network, BuiltinNetwork)
+        images = pad_to_grid(images)[:, None]
+        matched = in_its_colour(images, pad_to_grid(others))
+        return self._weigh(self.network.colour_gate, images, matched, present, correlation)
+
+    def _weigh(
+        self, gate: Gate, images: Tensor, means: Tensor, counts: Tensor, correlation: Correlation
+    ) -> Evidence:
         counts = pad_to_grid(counts)
         rows = counts[:, :, ::2].minimum(counts[:, :, 1::2])
         fewest = rows[..., ::2].minimum(rows[..., 1::2])
         with reduced_precision(self.device):
-            inputs = (pad_to_grid(images)[:, None], pad_to_grid(means), fewest)
-            evidence: Evidence = self.network.gate(*inputs, self._code(correlation))
+            evidence: Evidence = gate(images, means, fewest, self._code(correlation))
         return evidence
 
     def estimate(

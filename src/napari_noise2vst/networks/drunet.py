@@ -1,4 +1,4 @@
-"""The published grey DRUNet (Zhang et al., 2021), named as its weights are."""
+"""The published DRUNet (Zhang et al., 2021), named as its weights are."""
 
 import torch
 from torch import Tensor, nn
@@ -34,18 +34,18 @@ def _up(width: int) -> nn.Sequential:
 
 
 class DRUNet(nn.Module):
-    """Denoises (N, 1, H, W) images in 0-1 with sides a multiple of 8."""
+    """Denoises (N, samples, H, W) images in 0-1 with sides a multiple of 8."""
 
-    def __init__(self) -> None:
+    def __init__(self, samples: int = 1) -> None:
         super().__init__()
-        self.m_head = _convolution(2, 64)
+        self.m_head = _convolution(samples + 1, 64)
         self.m_down1, self.m_down2, self.m_down3 = _down(64), _down(128), _down(256)
         self.m_body = nn.Sequential(*_blocks(512))
         self.m_up3, self.m_up2, self.m_up1 = _up(256), _up(128), _up(64)
-        self.m_tail = _convolution(64, 1)
+        self.m_tail = _convolution(64, samples)
 
     def forward(self, image: Tensor, sigma: Tensor) -> Tensor:
-        full = self.m_head(torch.cat([image, sigma.expand_as(image)], 1))
+        full = self.m_head(torch.cat([image, sigma.expand_as(image[:, :1])], 1))
         half = self.m_down1(full)
         quarter = self.m_down2(half)
         eighth = self.m_down3(quarter)
@@ -54,3 +54,8 @@ class DRUNet(nn.Module):
         features = self.m_up1(features + half)
         result: Tensor = self.m_tail(features + full)
         return result
+
+
+class ColourDRUNet(DRUNet):
+    def __init__(self) -> None:
+        super().__init__(samples=3)

@@ -10,7 +10,7 @@ import torch
 from napari_noise2vst.networks import interruption, weights
 from napari_noise2vst.networks.contract import BuiltinDenoiser, Denoiser, PublishedDenoiser
 from napari_noise2vst.networks.devices import choose_device, repeatable
-from napari_noise2vst.networks.table import NETWORKS, Network
+from napari_noise2vst.networks.table import Network, network_for
 from napari_noise2vst.support.progress import Progress
 
 _loading = threading.Lock()
@@ -31,10 +31,10 @@ def _load(row: Network, path: Path, modified: int, device: torch.device) -> Deno
 
 
 def load_denoiser(
-    name: str, device: str, folder: Path | None = None
+    name: str, device: str, folder: Path | None = None, is_rgb: bool = False
 ) -> Generator[Progress, None, Denoiser]:
     """The named denoiser on the named device, downloading its weights if need be."""
-    chosen = choose_device(device)
-    path = yield from weights.locate(NETWORKS[name], folder)
+    chosen, row = choose_device(device), network_for(name, is_rgb)
+    path = yield from weights.locate(row, folder)
     with _loading:
-        return _load(NETWORKS[name], path, path.stat().st_mtime_ns, chosen)
+        return _load(row, path, path.stat().st_mtime_ns, chosen)

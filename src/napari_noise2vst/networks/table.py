@@ -1,10 +1,12 @@
 """Everything that is known of each network without loading it, or torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 GRID = 8  # Sides are padded to a multiple of this, and tiles start on one.
 # The CPU slows down once a layer's output passes 32 MB, which the allocator maps afresh each time.
 CPU_TILE = 832
+RGB = 3
+_KAIR = "https://github.com/cszn/KAIR/releases/download/v1.0/"
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,7 @@ class Network:
     reach: int  # No block of the grid depends on input farther outside it than this.
     planes: int = 0  # How many it looks at before and after the plane.
     planes_reach: int = 0  # What looking at them adds to `reach`.
+    samples: int = 1  # The planes that it takes in and gives back together: 3 for RGB.
     gpu_tile: int = 2048
     url: str | None = None  # Only published networks are downloaded.
     largest_sigma: float | None = None  # Theirs in training, on images from 0 to 1.
@@ -28,7 +31,7 @@ NETWORKS = {
         "ffdnet.FFDNet",
         "ffdnet_gray.pth",
         reach=32,
-        url="https://github.com/cszn/KAIR/releases/download/v1.0/ffdnet_gray.pth",
+        url=f"{_KAIR}ffdnet_gray.pth",
         largest_sigma=75 / 255,
     ),
     "drunet": Network(
@@ -41,3 +44,17 @@ NETWORKS = {
         is_slow=True,
     ),
 }
+IN_COLOUR = {
+    name: replace(
+        NETWORKS[name], architecture=architecture, file=file, url=_KAIR + file, samples=RGB
+    )
+    for name, architecture, file in (
+        ("ffdnet", "ffdnet.ColourFFDNet", "ffdnet_color.pth"),
+        ("drunet", "drunet.ColourDRUNet", "drunet_color.pth"),
+    )
+}
+
+
+def network_for(name: str, is_rgb: bool) -> Network:
+    """The built-in network serves both kinds."""
+    return IN_COLOUR[name] if is_rgb and name in IN_COLOUR else NETWORKS[name]

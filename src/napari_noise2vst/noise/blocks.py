@@ -14,6 +14,8 @@ from napari_noise2vst.noise.records import Floats
 from napari_noise2vst.noise.sample import Sample
 
 SIDE, TAPERED_SIDE = 8, 16
+FINE = 0.55  # Of `Blocks.frequency`: optics leave little of a specimen above this.
+FINER, FINEST = 0.7, 0.82  # For texture that is ever finer.
 _TAPER = 7.0  # Kaiser's beta: the leak of a pattern of 20,000 photons stays below its noise.
 _FEWEST_IN_GROUP = 16
 _GROUPS = 10
@@ -25,6 +27,10 @@ _HOLED = 0.85  # With fewer measured pixels than this, the filling shapes the sp
 def cosines(size: int) -> Floats:
     """The orthonormal cosine basis, one frequency a row."""
     return np.asarray(dct(np.eye(size), axis=0, norm="ortho"))
+
+
+def _frequency(rows: int, columns: int) -> Floats:
+    return np.asarray(np.add.outer(np.arange(rows), np.arange(columns)) / (rows + columns - 2))
 
 
 def ranked(values: Floats, share: float) -> float:
@@ -42,13 +48,12 @@ class Blocks:
     groups: tuple[slice, ...]  # Runs of blocks of like brightness.
     patches: NDArray[np.intp]  # The patch that each block is from.
     are_holed: bool  # So many pixels were filled in that the spectrum is not the noise's.
+    kurtoses: Floats | None = None  # Of each block's fine detail, pixel by pixel.
 
     @property
     def frequency(self) -> Floats:
         """Each coefficient's two frequencies summed, from 0 for the mean to 1 for the finest."""
-        rows, columns = self.energy.shape[1:]
-        total = np.add.outer(np.arange(rows), np.arange(columns))
-        return np.asarray(total / (rows + columns - 2))
+        return _frequency(*self.energy.shape[1:])
 
     def mean_energy(self, band: NDArray[np.bool_]) -> Floats:
         # einsum, because numpy's matrix product starts threads that would compete with torch's.
@@ -92,13 +97,18 @@ def split(sample: Sample, most: int | None = None, groups: int | None = None) ->
     means, order = values.double().mean(1)[usable].round(decimals=6).sort(stable=True)
     values, share = values[usable[order]], share[usable[order]].clamp(min=0.1)
     basis = torch.from_numpy(np.kron(cosines(rows), cosines(columns))).float()
-    energy = ((values - values[:, :1]) @ basis.T).square_() / share[:, None]
+    coefficients = (values - values[:, :1]) @ basis.T
+    is_fine = torch.from_numpy(_frequency(rows, columns).ravel() > FINE)
+    detail = (coefficients[:, is_fine] @ basis[is_fine]).square_()
+    detail /= detail.mean(1, keepdim=True) + 1e-30
+    energy = coefficients.square_() / share[:, None]
     return Blocks(
         means.numpy(),
         energy.view(-1, rows, columns).numpy(),
         _groups(means.numpy(), groups),
         usable[order].numpy() // (len(everywhere) // len(sample.patches)),
         bool(share.median() < _HOLED),
+        detail.square_().mean(1).double().numpy(),
     )
 
 

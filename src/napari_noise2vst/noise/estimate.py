@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.noise.blocks import SIDE, Blocks, split_tapered
+from napari_noise2vst.noise import spots
+from napari_noise2vst.noise.blocks import FINE, FINER, FINEST, SIDE, Blocks, split_tapered
 from napari_noise2vst.noise.curve import has_noise
-from napari_noise2vst.noise.flattest import flattest_of
+from napari_noise2vst.noise.flattest import flattest_of, scatter
 from napari_noise2vst.noise.hump import hump_is_noise, hump_spectrum
 from napari_noise2vst.noise.patterns import floor_under_pattern
 from napari_noise2vst.noise.records import Floats
@@ -17,10 +18,11 @@ from napari_noise2vst.noise.separable import separable_spectrum
 from napari_noise2vst.noise.spectrum import (
     COARSEST,
     COLUMN,
+    CORNER,
     EDGE,
-    FINE,
     HIGHER,
     INNER,
+    MIDDLE,
     ROW,
     Spectrum,
     independent,
@@ -30,16 +32,24 @@ from napari_noise2vst.noise.variance import Measured, measure
 _FEWEST_FOR_A_SPECTRUM = 64  # Blocks.
 _EXPLAINS_A_HUMP = 0.3  # Correlated this much along both axes, the noise needs no other cause.
 _SMOOTHEST_NOISE = 0.8  # Anything more correlated along both axes is a picture.
-_MOST_UNEVEN_NOISE = 3.8  # Bright spots among stray photons are above it; noise has about 2.
+_MOST_UNEVEN_NOISE = 2.8  # Bright texture and spots are above it; noise has 1.7 to 2.2.
 _EDGES_OVER_FINEST = 2  # In a drawing even the flattest blocks that vary are mostly edges,
 _PERFECTLY_FLAT = 0.15  # and this share of its blocks does not vary at all.
-_BANDS = (FINE, 0.7, 0.82)  # Ever narrower, for texture that is ever finer.
+_ON_BOTH_AXES, _DARK = 0.1, 2  # A correlation, and how many groups make the background.
+_MOST_SCATTER = 0.49  # Correlated noise has 0.36 to 0.45; cells at a third of Nyquist have more.
+_WHITER = 0.4  # Of the log height. Real correlated noise has over 0.6 in the darkest blocks.
 _LEVEL_WITHIN, _STANDARD_ERRORS = 1.03, 2  # White noise stays within their sum.
 
 
 def can_be_noise(correlation: Correlation, unevenness: float) -> bool:
     weaker = min(correlation.y[0], correlation.x[0])
     return weaker <= _SMOOTHEST_NOISE and unevenness <= _MOST_UNEVEN_NOISE
+
+
+def is_white_in_the_dark(shape: Floats, darkest_height: float) -> bool:
+    """Noise has one spectrum at every brightness, so a white background exposes a texture."""
+    height = shape[MIDDLE].mean() / shape[CORNER].mean()
+    return bool(np.log(darkest_height) < _WHITER * np.log(height))
 
 
 def is_a_drawing(lowest_height: float, flat_share: float) -> bool:
@@ -49,12 +59,12 @@ def is_a_drawing(lowest_height: float, flat_share: float) -> bool:
 
 def widest_level_band(spectrum: Floats, frequency: Floats, block_count: int) -> NDArray[np.bool_]:
     """As many fine cosines as structure leaves level."""
-    bands = [frequency > lowest for lowest in _BANDS]
+    bands = [frequency > lowest for lowest in (FINE, FINER, FINEST)]
     allowed = spectrum[bands[-1]].mean() * (_LEVEL_WITHIN + _STANDARD_ERRORS / np.sqrt(block_count))
     return next(band for band in bands if spectrum[band].mean() <= allowed)
 
 
-def estimate_spectrum(blocks: Blocks, step: float) -> Spectrum | None:
+def estimate_spectrum(blocks: Blocks, step: float, is_raw: bool = False) -> Spectrum | None:
     """The noise's spectrum, or None if there is no noise."""
     count = len(blocks.means)
     if (
@@ -70,7 +80,11 @@ def estimate_spectrum(blocks: Blocks, step: float) -> Spectrum | None:
     weaker = min(found.correlation.y[0], found.correlation.x[0])
     if weaker < _EXPLAINS_A_HUMP and hump_is_noise(blocks, levellest, step):
         found = hump_spectrum(blocks, levellest.pooled)
-    if found.correlation != Correlation() and can_be_noise(found.correlation, smoothest.unevenness):
+    is_correlated = found.correlation != Correlation() and not is_raw
+    if min(found.correlation.y[0], found.correlation.x[0]) > _ON_BOTH_AXES:
+        is_correlated &= not is_white_in_the_dark(found.shape, levellest.heights[:_DARK].min())
+        is_correlated &= scatter(blocks) <= _MOST_SCATTER
+    if is_correlated and can_be_noise(found.correlation, smoothest.unevenness):
         return found
     if is_a_drawing(levellest.heights.min(), float(np.mean(blocks.mean_energy(HIGHER > 0) == 0))):
         return None
@@ -81,16 +95,25 @@ def estimate_spectrum(blocks: Blocks, step: float) -> Spectrum | None:
 
 @dataclass(frozen=True)
 class Noise:
-    blocks: Blocks  # Tapered, if the image has a pattern.
+    blocks: Blocks  # Those that show it: tapered, if the image has a pattern.
+    is_patterned: bool
     spectrum: Spectrum
     measured: Measured
 
 
 def noise_of(sample: Sample, blocks: Blocks) -> Noise | None:
     """What the noise of `sample`, which was split into `blocks`, is like; None if it has none."""
-    if (spectrum := estimate_spectrum(blocks, sample.step)) is None:
+    specimen = spots.show_specimen(blocks, sample.is_raw)
+    shown = spots.without(blocks, specimen)
+    if (spectrum := estimate_spectrum(shown, sample.step, sample.is_raw)) is None:
         return None
-    if (tapered := split_tapered(sample)) and (floor := floor_under_pattern(tapered)):
-        blocks, spectrum = tapered, floor
-    measured = measure(blocks, spectrum)
-    return Noise(blocks, spectrum, measured) if has_noise(measured) else None
+    tapered = split_tapered(sample)
+    floor = tapered and floor_under_pattern(tapered)
+    if tapered and floor:
+        spectrum = floor
+        shown = spots.without(tapered, spots.at_like_brightness(specimen, blocks, tapered))
+        shown = spots.without(shown, spots.hide_the_floor(shown, floor.band))
+    elif spectrum.correlation == Correlation():
+        shown = spots.without(shown, spots.hide_white_noise(shown))
+    measured = measure(shown, spectrum)
+    return Noise(shown, bool(floor), spectrum, measured) if has_noise(measured) else None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_noise2vst.noise.blocks import SIDE, Blocks, ranked
+from napari_noise2vst.noise.blocks import FINE, SIDE, Blocks, ranked
 from napari_noise2vst.noise.records import Floats
 from napari_noise2vst.noise.spectrum import CORNER, EDGE, HIGHER, MIDDLE
 
@@ -32,6 +32,16 @@ def unevenness_of(energies: Floats, patches: NDArray[np.intp]) -> float:
     typical = np.bincount(patches, energies**0.25) / np.maximum(np.bincount(patches), 1)
     lower, upper = np.quantile(energies / (typical[patches] ** 4 + 1e-30), _UNEVENNESS_CENTILES)
     return float(upper / max(lower, 1e-30))
+
+
+def scatter(blocks: Blocks) -> float:
+    """The deviation of the log fine energy between blocks of one brightness and patch."""
+    energies, found = np.log(blocks.mean_energy(blocks.frequency > FINE) + 1e-30), []
+    for group in blocks.groups:
+        own, patches = energies[group], blocks.patches[group]
+        typical = np.bincount(patches, own) / np.maximum(np.bincount(patches), 1)
+        found.append((own - typical[patches]).std())
+    return float(np.median(found))
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ class Sample:
     brightest: float  # But for a few pixels, in the image's units.
     step: float  # The spacing of the values, or about 0 if they are continuous.
     guards: Guards
+    is_raw: bool = False  # Known to be unprocessed, so that what pixels share is the specimen.
 
     def to_image_units(self, working: Floats) -> Floats:
         return working * self.unit + self.origin
@@ -85,7 +86,7 @@ def are_photons(patches: Tensor, present: Tensor, spikes: Tensor) -> bool:
     return bool(bright - dark < np.nanstd(rest.numpy()))
 
 
-def prepare(patches: NDArray[Any]) -> Sample | None:
+def prepare(patches: NDArray[Any], is_raw: bool = False) -> Sample | None:
     """The sample made of raw `patches`, or None if they are blank or drawn."""
     exact = np.asarray(patches, np.float64)
     raw = torch.from_numpy(exact.astype(np.float32))
@@ -127,6 +128,7 @@ def prepare(patches: NDArray[Any]) -> Sample | None:
         brightest=float(top),
         step=float(gaps[gaps > 0].min() / unit),
         guards=Guards(padding, plateau),
+        is_raw=is_raw,
     )
 
 

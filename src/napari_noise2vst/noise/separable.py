@@ -6,11 +6,10 @@ at the highest frequency of Y, and the other way round: there, only noise is lef
 
 import numpy as np
 
-from napari_noise2vst.noise.blocks import Blocks
+from napari_noise2vst.noise.blocks import FINE, Blocks
 from napari_noise2vst.noise.records import Floats
 from napari_noise2vst.noise.spectrum import (
     EDGE,
-    FINE,
     INNER,
     RESPONSE,
     Spectrum,

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.noise.blocks import SIDE, Blocks, cosines
+from napari_noise2vst.noise.blocks import FINE, SIDE, Blocks, cosines
 from napari_noise2vst.noise.records import Floats
 
-FINE = 0.55  # Of `Blocks.frequency`: optics leave little of a specimen above this.
 INNER, EDGE = 5, 7  # The rows and columns of the spectrum at which correlation is read.
 ROW, COLUMN = np.indices((SIDE, SIDE))
 HIGHER, LOWER = np.maximum(ROW, COLUMN), np.minimum(ROW, COLUMN)

@@ -36,7 +36,7 @@ class Job:
         outputs: tuple[str, ...] = ("result",),
         part: Cores | None = None,
     ) -> None:
-        self.stack, self.settings, self._memory = stack, settings, memory
+        self.stack, self.settings, self._memory = stack, settings, {} if memory is None else memory
         self.channels = learning.chosen_channels(stack, channels)
         self.transforms: dict[int, Transform] = {}
         self._given: VST | None = None
@@ -58,14 +58,18 @@ class Job:
             self.transforms.update({channel: vst.fitted[channel] for channel in self.channels})
         if self._sweep.client is None:
             settings = self.settings
-            yield from load_denoiser(settings.denoiser, settings.device, settings.weights)
+            yield from load_denoiser(
+                settings.denoiser, settings.device, settings.weights, self.plan.is_rgb
+            )
 
     def _fit(self, channel: int) -> Generator[Progress, None, None]:
-        if channel in self.channels and channel not in self.transforms:
-            fitted = yield from learning.fit_channel(
-                self.stack, channel, self.settings, self._memory
-            )
-            self.transforms[channel] = fitted
+        """An RGB image's samples need each other's transforms."""
+        for own in self.stack.with_its_samples(channel):
+            if own in self.channels and own not in self.transforms:
+                fitted = yield from learning.fit_channel(
+                    self.stack, own, self.settings, self._memory
+                )
+                self.transforms[own] = fitted
 
     def fit(self) -> Generator[Progress, None, None]:
         for channel in self.channels:

@@ -3,8 +3,10 @@
 import hashlib
 from collections.abc import Generator, Hashable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_noise2vst.errors import InputError
 from napari_noise2vst.image.patches import (
@@ -46,59 +48,60 @@ def chosen_channels(stack: Stack, channels: Sequence[int] | None) -> list[int]:
     return sorted(set(map(int, channels)))
 
 
+def _learn(
+    stack: Stack, channel: int, patches: NDArray[Any], settings: Settings, memory: FitMemory
+) -> Generator[Progress, None, Transform]:
+    learned_from, extent, through = patches, (0.0, 0.0), settings.fitting_denoiser(stack.is_rgb)
+    if settings.recipe == "paper":
+        learned_from, extent = yield from draw_planes(stack, stack.with_its_samples(channel))
+    digest = hashlib.sha256(np.ascontiguousarray(learned_from).data).digest()
+    key = (digest, learned_from.dtype, extent, settings.recipe, settings.seed, through)
+    if key not in memory:
+        denoiser = yield from load_denoiser(
+            through, settings.device, settings.weights, stack.is_rgb
+        )
+        if settings.recipe == "paper":
+            steps = fit_paper(learned_from, extent, denoiser, settings.seed)
+        else:
+            steps = fit_fast(patches, denoiser, settings.seed)
+        activity = f"Learning the noise of {stack.channel_name(channel)}"
+        memory[key] = yield from relay(
+            within(steps, free_cores, lambda: repeatable(denoiser.device)),
+            lambda step: Learning(activity, len(step.losses), step.total, channel, step),
+        )
+    return memory[key]
+
+
 def fit_channel(
-    stack: Stack, channel: int, settings: Settings, memory: FitMemory | None = None
+    stack: Stack, channel: int, settings: Settings, memory: FitMemory
 ) -> Generator[Progress, None, Transform]:
     patches = yield from draw_patches(stack, channel)
     check_enough(stack, patches)
-    learned_from, extent = patches, (0.0, 0.0)
-    if settings.recipe == "paper":
-        learned_from, extent = yield from draw_planes(stack, channel)
-    digest = hashlib.sha256(np.ascontiguousarray(learned_from).data).digest()
-    key = (
-        digest,
-        learned_from.dtype,
-        extent,
-        settings.recipe,
-        settings.seed,
-        settings.fitting_denoiser,
-    )
-    memory = {} if memory is None else memory
-    if key in memory:
-        return memory[key]
-
-    denoiser = yield from load_denoiser(
-        settings.fitting_denoiser, settings.device, settings.weights
-    )
-    if settings.recipe == "paper":
-        steps = fit_paper(learned_from, extent, denoiser, settings.seed)
-    else:
-        steps = fit_fast(patches, denoiser, settings.seed)
-    activity = f"Learning the noise of {stack.channel_name(channel)}"
-    transform = yield from relay(
-        within(steps, free_cores, lambda: repeatable(denoiser.device)),
-        lambda step: Learning(activity, len(step.losses), step.total, channel, step),
-    )
+    if stack.is_rgb and patches.min() == patches.max():  # The paper's shared spline would fill it.
+        return Transform.unchanged(float(patches.min()), float(patches.max()))
+    transform = yield from _learn(stack, channel, patches, settings, memory)
     if transform.profile is None and (sample := prepare(patches)) is not None:
         transform = replace(transform, profile=finest_profile(sample, blocks.split(sample)))
-    if not transform.noiseless:
-        planes = (probes_of(stack, plane) for plane in planes_throughout(stack, channel))
-        transform = with_levels(transform, planes)
-    memory[key] = transform
-    return transform
+    if transform.noiseless:
+        return transform
+    return with_levels(
+        transform, (probes_of(stack, one) for one in planes_throughout(stack, channel))
+    )
 
 
 def as_vst(stack: Stack, transforms: Mapping[int, Transform], settings: Settings) -> VST:
     channels = range(stack.channel_count)
     names = tuple(map(stack.channel_name, channels)) if stack.metadata.channel_names else ()
     fitted = tuple(map(transforms.get, channels))
-    return VST(fitted, names, settings.recipe, settings.fitting_denoiser, settings.seed)
+    return VST(
+        fitted, names, settings.recipe, settings.fitting_denoiser(stack.is_rgb), settings.seed
+    )
 
 
 def fit_stack(
     stack: Stack, settings: Settings, channels: Sequence[int] | None = None
 ) -> Generator[Progress, None, VST]:
-    transforms = {}
+    transforms, memory = {}, FitMemory()
     for channel in chosen_channels(stack, channels):
-        transforms[channel] = yield from fit_channel(stack, channel, settings)
+        transforms[channel] = yield from fit_channel(stack, channel, settings, memory)
     return as_vst(stack, transforms, settings)

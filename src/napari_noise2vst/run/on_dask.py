@@ -17,7 +17,7 @@ from napari_noise2vst.run import checking
 from napari_noise2vst.run.job import Job
 from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.sweep import Sweep
-from napari_noise2vst.run.windows import Window
+from napari_noise2vst.run.windows import Window, cuts
 from napari_noise2vst.support.progress import finish
 from napari_noise2vst.vst.fit import VST
 from napari_noise2vst.vst.transform import Transform
@@ -39,7 +39,7 @@ class _Outline:
 def _denoise(
     outline: _Outline,
     window: Window,
-    transform: Transform | None,
+    transforms: dict[int, Transform],
     plan: Plan,
     indices: tuple[Index, ...],
     chunks: list[NDArray[Any]],
@@ -47,7 +47,7 @@ def _denoise(
 ) -> NDArray[np.float32]:
     stack = outline.holding(indices, chunks)
     channel = stack.channel_of(window.planes[0])
-    sweep = Sweep(stack, {} if transform is None else {channel: transform}, plan)
+    sweep = Sweep(stack, transforms, plan)
     result = np.empty([len(core) for core in window.core.values()], np.float32)
     for produced in sweep.run(sweep.windows(channel, window.core)):
         produced.piece.place(stack, result, window.core)
@@ -93,21 +93,20 @@ def denoise_lazily(job: Job, vst: VST | None) -> da.Array:
         ]
         graph[key] = Task(key, _check, outline, transforms[channel], channel, *needing(places))
     cores = [
-        planner.aligned(
-            axis,
-            (1,) * stack.size(axis) if axis in "CS" else chunks,
-            max(1, planner.context.get(axis, 0)),
-        )
+        cuts(range(stack.size(axis)), 1)
+        if axis in "CS"
+        else planner.aligned(axis, chunks, max(1, planner.context.get(axis, 0)))
         for axis, chunks in zip(stack.axes, source.chunks, strict=True)
     ]
     for numbered in itertools.product(*map(enumerate, cores)):
         index, core = zip(*numbered, strict=True)
         window = planner.around(dict(zip(stack.axes, core, strict=True)))
-        transform = transforms.get(stack.channel_of(window.planes[0]))
+        channels = stack.with_its_samples(stack.channel_of(window.planes[0]))
+        own = {channel: transforms[channel] for channel in channels if channel in transforms}
         needed = needing(
             [stack.key(plane, *at) for plane in window.needed for at in (window.read, *probes)]
         )
-        arguments = (outline, window, transform, plan, *needed, *map(TaskRef, checks.values()))
+        arguments = (outline, window, own, plan, *needed, *map(TaskRef, checks.values()))
         graph[name, *index] = Task((name, *index), _denoise, *arguments)
     layers = HighLevelGraph.from_collections(name, graph, dependencies=[source])
     chunks = tuple(tuple(map(len, along)) for along in cores)

@@ -1,6 +1,7 @@
 """The arithmetic of denoising stabilised planes: the network, the guards, and the way back."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -10,12 +11,24 @@ from napari_noise2vst.networks.gate import RINGS, Evidence
 from napari_noise2vst.noise import awkward
 from napari_noise2vst.run.light import returned_light
 from napari_noise2vst.run.neighbours import Neighbour, add_means
+from napari_noise2vst.run.samples import Fellow, as_candidates, as_rgb
 from napari_noise2vst.run.stabilising import Stabilised, Stabiliser
 from napari_noise2vst.run.steep import mend
 
 _LARGEST_CHANGE = 12.0  # In noise deviations: more than this was not noise.
 Rectangle = tuple[slice, slice]
-Along = Sequence[Sequence[Neighbour]]  # For each plane, its neighbours along one axis.
+
+
+@dataclass(frozen=True)
+class Company:
+    """What may help each of several planes."""
+
+    axes: Sequence[Sequence[Sequence[Neighbour]]]  # For each axis and plane, its neighbours.
+    fellows: Sequence[Sequence[Fellow]]  # For each plane, the other samples of its RGB image.
+    sample: int
+
+    def __bool__(self) -> bool:
+        return bool(self.axes) or any(self.fellows)
 
 
 class Pipeline:
@@ -27,26 +40,43 @@ class Pipeline:
         self.stabiliser, self.denoiser, self.builtin = stabiliser, denoiser, builtin
         self.correlation = stabiliser.transform.correlation
 
-    def weigh(self, noisy: Tensor, axes: Sequence[Along], place: Rectangle) -> Evidence:
-        """What the neighbours along all `axes` say of the rectangle of `noisy` at `place`."""
+    def weigh(self, noisy: Tensor, company: Company, place: Rectangle) -> Evidence:
+        """What their `company` says of the rectangle of `noisy` at `place`."""
         images, found = noisy[:, *place], []
-        for along in axes:
+        for along in company.axes:
             means, counts = images.new_zeros(2, len(images), len(RINGS), *images.shape[1:])
             for neighbours, own_means, own_counts in zip(along, means, counts, strict=True):
                 add_means(neighbours, place, own_means, own_counts)
             found.append(self.builtin.weigh(images, means, counts, self.correlation))
+        if any(company.fellows):
+            candidates = as_candidates(images, company.fellows, place)
+            found.append(self.builtin.weigh_samples(images, *candidates, self.correlation))
         return sum(found[1:], found[0])
 
-    def estimate(self, noisy: Tensor, evidence: Evidence | None) -> list[Tensor]:
-        """The denoised planes, their expected squared error, and how many planes helped."""
-        denoised, error = self.builtin.estimate(noisy, self.correlation, evidence)
+    def _published(self, images: Tensor, company: Company, place: Rectangle) -> Tensor:
+        span, results = self.stabiliser.span, []
+        if self.denoiser.row.samples == 1:
+            return self.denoiser.covering(images, self.correlation, span)
+        for image, fellows in zip(images, company.fellows, strict=True):
+            rgb, whole_span = as_rgb(image, span, company.sample, fellows, place)
+            results.append(
+                self.denoiser.covering(rgb, self.correlation, whole_span)[company.sample]
+            )
+        return torch.stack(results)
+
+    def estimate(
+        self, noisy: Tensor, company: Company, place: Rectangle, evidence: Evidence | None
+    ) -> list[Tensor]:
+        """The rectangle denoised, its expected squared error, and how many planes helped."""
+        images = noisy[:, *place]
+        denoised, error = self.builtin.estimate(images, self.correlation, evidence)
         if self.denoiser is not self.builtin:
-            published = self.denoiser.covering(noisy, self.correlation, self.stabiliser.span)
+            published = self._published(images, company, place)
             denoised, error = published, error.add_((published - denoised).square_()).clamp_(max=1)
         if evidence is None:
             return [denoised, error]
         helped = (1 + evidence.weights[:, 0, 0]).repeat_interleave(2, 1).repeat_interleave(2, 2)
-        return [denoised, error, helped[:, : noisy.shape[1], : noisy.shape[2]]]
+        return [denoised, error, helped[:, : images.shape[1], : images.shape[2]]]
 
     def finish(
         self,
@@ -64,7 +94,7 @@ class Pipeline:
                 .clamp_(-_LARGEST_CHANGE, _LARGEST_CHANGE)
                 .add_(planes.noisy)
             )
-        expected, deviation = stabiliser.inverse(denoised)
+        expected, deviation = stabiliser.inverse(denoised, planes)
         result, variance = expected, deviation.square_()
         if stabiliser.is_guarded:
             limits = awkward.local_range(planes.working, planes.missing)

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from napari_noise2vst.image.stack import Stack
-from napari_noise2vst.networks.table import NETWORKS
+from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.networks.gate import COARSE_REACH
+from napari_noise2vst.networks.table import NETWORKS, RGB
 from napari_noise2vst.noise import awkward
-from napari_noise2vst.run import light, matching, steep
+from napari_noise2vst.run import light, matching, mosaics, steep
 from napari_noise2vst.run.windows import Planner
 from napari_noise2vst.settings import Settings
 
@@ -34,6 +35,13 @@ class Plan:
         farthest = (NETWORKS[self.settings.denoiser].planes, _PLANES_ALONG_SECOND_AXIS)
         return dict(zip(axes, farthest, strict=False))
 
+    @property
+    def is_rgb(self) -> bool:
+        return self.sizes.get("S", 1) >= RGB
+
+    def sample_of(self, plane: Plane) -> int:
+        return dict(zip((a for a in self.sizes if a not in "YX"), plane, strict=True)).get("S", 0)
+
     def _within_the_plane(self, reach: int) -> Planner:
         return Planner(self.sizes, dict.fromkeys("YX", reach))
 
@@ -49,12 +57,13 @@ class Plan:
 
     @cached_property
     def gate(self) -> Planner:
-        return self._within_the_plane(NETWORKS[self.settings.denoiser].planes_reach)
+        return self._within_the_plane(NETWORKS["builtin"].planes_reach + COARSE_REACH * self.is_rgb)
 
     @cached_property
     def reading(self) -> Planner:
         """All the steps together."""
-        reach = self.light.context["X"] + self.network.context["X"] + awkward.REACH
-        if self.series:
-            reach += self.gate.context["X"] + matching.FARTHEST
-        return Planner(self.sizes, dict.fromkeys("YX", reach) | self.series)
+        reach = self.light.context["X"] + self.network.context["X"] + awkward.REACH + mosaics.REACH
+        if self.series or self.is_rgb:
+            reach += self.gate.context["X"] + matching.FARTHEST * bool(self.series)
+        samples = {"S": RGB - 1} if self.is_rgb else {}
+        return Planner(self.sizes, dict.fromkeys("YX", reach) | self.series | samples)

@@ -1,7 +1,7 @@
 """Executing one channel's windows, in sizes that the device can hold."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,15 +12,16 @@ from torch import Tensor
 
 from napari_noise2vst.image.stack import Plane
 from napari_noise2vst.networks import table
-from napari_noise2vst.networks.contract import BuiltinDenoiser
+from napari_noise2vst.networks.contract import BuiltinDenoiser, Denoiser
 from napari_noise2vst.networks.devices import is_out_of_memory, repeatable
 from napari_noise2vst.networks.loading import load_denoiser
 from napari_noise2vst.networks.threads import free_cores
 from napari_noise2vst.noise import awkward
 from napari_noise2vst.run.matching import matches
 from napari_noise2vst.run.neighbours import Neighbour
-from napari_noise2vst.run.pipeline import Along, Pipeline
+from napari_noise2vst.run.pipeline import Company, Pipeline
 from napari_noise2vst.run.plan import Plan
+from napari_noise2vst.run.samples import Fellow
 from napari_noise2vst.run.stabilising import Stabilised, Stabiliser
 from napari_noise2vst.run.surveying import Survey, survey
 from napari_noise2vst.run.windows import Window, as_slice
@@ -39,6 +40,7 @@ class Pixels:
 
 
 Parcel = Mapping[Plane, Pixels]
+BySample = Mapping[int, Transform]  # Of the samples that are denoised; without S, of sample 0.
 
 
 @dataclass(frozen=True)
@@ -51,33 +53,38 @@ class _Ready:
 class Runner:
     """Keeps the planes that the next window may need, and halves for good when memory runs out."""
 
-    def __init__(self, transform: Transform, plan: Plan) -> None:
-        settings = plan.settings
-        denoiser, builtin = (
-            finish(load_denoiser(name, settings.device, settings.weights))
-            for name in (settings.denoiser, "builtin")
-        )
+    def __init__(self, transforms: BySample, plan: Plan) -> None:
+        self.plan = plan
+        builtin = self._denoiser("builtin")
         assert isinstance(builtin, BuiltinDenoiser)
-        self.plan, self.denoiser, self.builtin = plan, denoiser, builtin
-        with repeatable(denoiser.device):
-            self.fitted = Stabiliser(transform, denoiser.device)
-        self.on_cpu = denoiser.device.type == "cpu"
-        self.tile = table.CPU_TILE if self.on_cpu else denoiser.row.gpu_tile
+        self.builtin = builtin
+        with repeatable(builtin.device):
+            self.fitted = {n: Stabiliser(one, builtin.device) for n, one in transforms.items()}
+        self.on_cpu = builtin.device.type == "cpu"
+        self.tile = (
+            table.CPU_TILE if self.on_cpu else table.NETWORKS[plan.settings.denoiser].gpu_tile
+        )
         self._most_pixels = float("inf")
         self._place: tuple[slice, slice] | None = None
         self._ready: dict[Plane, _Ready] = {}
 
+    def _denoiser(self, name: str, is_rgb: bool = False) -> Denoiser:
+        settings = self.plan.settings
+        return finish(load_denoiser(name, settings.device, settings.weights, is_rgb))
+
     def _prepare(self, window: Window, parcel: Parcel) -> None:
-        needed, is_series = window.needed, bool(self.plan.series)
+        plan, is_series = self.plan, bool(self.plan.series)
+        needed = [plane for plane in window.needed if plan.sample_of(plane) in self.fitted]
         surveys = {plane: self._ready[plane].survey for plane in needed if plane in self._ready}
         self._ready = {plane: self._ready[plane] for plane in surveys if window.read == self._place}
         self._place, new = window.read, [plane for plane in needed if plane not in self._ready]
         for plane in (plane for plane in new if plane not in surveys):
-            surveys[plane] = survey(parcel[plane].probes, self.fitted, self.builtin, is_series)
+            fitted = self.fitted[plan.sample_of(plane)]
+            surveys[plane] = survey(parcel[plane].probes, fitted, self.builtin, is_series)
         for stabiliser, alike in itertools.groupby(new, lambda plane: surveys[plane].stabiliser):
             while planes := list(itertools.islice(alike, len(window.planes))):
                 ready = stabiliser.forward(np.stack([parcel[plane].rectangle for plane in planes]))
-                holes = awkward.holes(ready.missing) if is_series else None
+                holes = awkward.holes(ready.missing) if is_series or plan.is_rgb else None
                 for n, plane in enumerate(planes):
                     present = (~holes[n]).float() if holes is not None and holes[n].any() else None
                     self._ready[plane] = _Ready(surveys[plane], ready[n : n + 1], present)
@@ -96,44 +103,63 @@ class Runner:
             for (distance, other), match in zip(others.items(), found, strict=True)
         ]
 
+    def _fellows(self, plane: Plane, parcel: Parcel) -> list[Fellow]:
+        """Grey and magenta repeat a sample, noise and all, which is no evidence."""
+        seen, fellows, sign = [parcel[plane].probes], [], self._ready[plane].survey.stabiliser.sign
+        for other in self.plan.reading.beside(plane, "S").values() if self.plan.is_rgb else ():
+            is_new = not any(
+                np.array_equal(parcel[other].probes, one, equal_nan=True) for one in seen
+            )
+            if is_new and (ready := self._ready.get(other)):
+                seen.append(parcel[other].probes)
+                turn = sign * ready.survey.stabiliser.sign
+                fellows.append(
+                    Fellow(
+                        turn * ready.plane.noisy[0],
+                        ready.present,
+                        turn * ready.survey.stabiliser.span,
+                    )
+                )
+        return fellows
+
     def _estimate(
-        self,
-        pipeline: Pipeline,
-        window: Window,
-        region: Window,
-        noisy: Tensor,
-        axes: Sequence[Along],
+        self, pipeline: Pipeline, window: Window, region: Window, noisy: Tensor, company: Company
     ) -> Tensor:
         """The network's outputs over what `region` reads, tile by tile."""
         estimates = noisy.new_empty(
-            2 + bool(axes), len(noisy), *(len(region.padded[axis]) for axis in "YX")
+            2 + bool(company), len(noisy), *(len(region.padded[axis]) for axis in "YX")
         )
         for tile in self.plan.network.cut(region.padded, dict.fromkeys("YX", self.tile)):
             evidence = None
-            if axes:
+            if company:
                 wide = self.plan.gate.around(tile.padded)
-                evidence = pipeline.weigh(noisy, axes, wide.within(window)[1]).part(*wide.inner)
-            outputs = pipeline.estimate(noisy[:, *tile.within(window)[1]], evidence)
+                evidence = pipeline.weigh(noisy, company, wide.within(window)[1]).part(*wide.inner)
+            outputs = pipeline.estimate(noisy, company, tile.within(window)[1], evidence)
             for estimate, output in zip(estimates, outputs, strict=True):
                 estimate[:, *tile.within(region)[0]] = output[:, *tile.inner]
         return estimates
 
-    def _outputs(
-        self, window: Window, stabiliser: Stabiliser, alike: list[Plane]
-    ) -> dict[str, Tensor]:
-        plan, region = self.plan, self.plan.light.around(window.core)
-        pipeline = Pipeline(stabiliser, self.denoiser, self.builtin)
-        planes = Stabilised.joined([self._ready[plane].plane for plane in alike])
-        axes = [[self._neighbours(plane, axis) for plane in alike] for axis in plan.series]
-        estimates = self._estimate(pipeline, window, region, planes.noisy, axes)
+    def _outputs(self, window: Window, fellows: Mapping[Plane, list[Fellow]]) -> dict[str, Tensor]:
+        plan, region, (first, *_) = self.plan, self.plan.light.around(window.core), fellows
+        denoiser: Denoiser = self.builtin
+        if plan.settings.denoiser != "builtin":
+            denoiser = self._denoiser(plan.settings.denoiser, len(fellows[first]) == table.RGB - 1)
+        pipeline = Pipeline(self._ready[first].survey.stabiliser, denoiser, self.builtin)
+        planes = Stabilised.joined([self._ready[plane].plane for plane in fellows])
+        axes = [[self._neighbours(plane, axis) for plane in fellows] for axis in plan.series]
+        company = Company(axes, list(fellows.values()), plan.sample_of(first))
+        estimates = self._estimate(pipeline, window, region, planes.noisy, company)
         near = planes[:, *region.within(window)[1]]
         outputs = pipeline.finish(near, estimates.unbind(), plan.settings.strength, plan.outputs)
         return {name: output[:, *region.inner] for name, output in outputs.items()}
 
     def _at_once(self, window: Window, parcel: Parcel) -> Outputs:
         self._prepare(window, parcel)
-        runs = itertools.groupby(window.planes, lambda plane: self._ready[plane].survey.stabiliser)
-        parts = [self._outputs(window, stabiliser, list(alike)) for stabiliser, alike in runs]
+        fellows = {plane: self._fellows(plane, parcel) for plane in window.planes}
+        runs = itertools.groupby(
+            fellows.items(), lambda one: (self._ready[one[0]].survey.stabiliser, len(one[1]))
+        )
+        parts = [self._outputs(window, dict(alike)) for _, alike in runs]
         return {
             name: torch.cat([part[name] for part in parts]).cpu().numpy()
             for name in self.plan.outputs
@@ -143,7 +169,7 @@ class Runner:
         halves = self.plan.reading.halves(window)
         if window.pixels <= self._most_pixels or not halves:
             try:
-                with torch.inference_mode(), free_cores(), repeatable(self.denoiser.device):
+                with torch.inference_mode(), free_cores(), repeatable(self.builtin.device):
                     return self._at_once(window, parcel)
             except RuntimeError as error:
                 if not (halves and is_out_of_memory(error)):
@@ -175,6 +201,6 @@ def unchanged(window: Window, parcel: Parcel, transform: Transform | None, plan:
     return {name: raw if name == "result" else error for name in plan.outputs}
 
 
-def run_window(window: Window, parcel: Parcel, transform: Transform, plan: Plan) -> Outputs:
+def run_window(window: Window, parcel: Parcel, transforms: BySample, plan: Plan) -> Outputs:
     """A task for a dask worker, which loads the network for its first task and keeps it."""
-    return Runner(transform, plan)(window, parcel)
+    return Runner(transforms, plan)(window, parcel)

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_noise2vst.noise import awkward
+from napari_noise2vst.noise.mosaics import SITES
+from napari_noise2vst.run.mosaics import without_colour
 from napari_noise2vst.vst.spline import interpolate, interpolate_with_slope
 from napari_noise2vst.vst.transform import Transform
 
@@ -35,22 +37,31 @@ class Stabilised:
         return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
+@dataclass(frozen=True)
+class _Curve:
+    knots: Tensor
+    values: Tensor
+    way_back: tuple[Tensor, Tensor]
+
+
 class Stabiliser:
     """A transform on a device."""
 
     def __init__(self, transform: Transform, device: torch.device) -> None:
         self.transform, self.device = transform, device
-        self.is_guarded = transform.recipe != "paper"
+        self.is_guarded, self.sign = transform.recipe != "paper", -1 if transform.inverted else 1
         self.origin, self.unit = transform.span[0], transform.span[1] - transform.span[0]
-        self.knots = self._tensor((transform.knots - self.origin) / self.unit)
-        sign = -1 if transform.inverted else 1
-        self.values = self._tensor(sign * transform.values)
-        self.span = self._tensor(np.sort(sign * transform.forward(transform.span)))
-        targets = (transform.knots + transform.bias - self.origin) / self.unit
-        self._way_back = (
-            self._tensor(sign * transform.values[::sign]),
-            self._tensor(targets[::sign]),
+        self.curve, *self._sites = map(self._curve, (transform, *transform.sites))
+        self.span = self._tensor(np.sort(self.sign * transform.forward(transform.span)))
+
+    def _curve(self, transform: Transform) -> _Curve:
+        knots, targets = (
+            (part - self.origin) / self.unit
+            for part in (transform.knots, transform.knots + transform.bias)
         )
+        values = self.sign * transform.values
+        way_back = self._tensor(values[:: self.sign]), self._tensor(targets[:: self.sign])
+        return _Curve(self._tensor(knots), self._tensor(values), way_back)
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(np.array(array, np.float32, order="C")).to(self.device)
@@ -64,18 +75,36 @@ class Stabiliser:
         shifted = (np.asarray(planes, np.float64) - self.origin) / self.unit
         return raw, self._tensor(shifted)
 
+    def _stabilised(self, working: Tensor) -> Tensor:
+        if not self._sites:
+            return interpolate(working, self.curve.knots, self.curve.values)
+        noisy = torch.empty_like(working)
+        for site, curve in zip(SITES, self._sites, strict=True):
+            noisy[site] = interpolate(working[site], curve.knots, curve.values)
+        return noisy
+
     def forward(self, planes: NDArray[Any]) -> Stabilised:
         guards = self.transform.guards
         raw, working = self._upload(planes)
         kept = missing = awkward.absent(raw, guards.padding)
         working = working.masked_fill_(missing, 0).clamp_(-_EXTREME, _EXTREME)
-        noisy = interpolate(working, self.knots, self.values)
+        noisy = self._stabilised(working)
         if self.is_guarded:
-            missing = missing | awkward.spikes(noisy, self.span[0], missing)
+            if not self.transform.patterned:
+                missing = missing | awkward.spikes(noisy, self.span[0], missing)
             kept = missing | awkward.plateaus(raw, guards.plateau)
-        noisy = awkward.filled(noisy.masked_fill_(missing, self.span[0]), missing)
+        ready = without_colour if self._sites else awkward.filled
+        noisy = ready(noisy.masked_fill_(missing, self.span[0]), missing)
         return Stabilised(raw, working, noisy, missing, kept)
 
-    def inverse(self, denoised: Tensor) -> tuple[Tensor, Tensor]:
+    def inverse(self, denoised: Tensor, planes: Stabilised) -> tuple[Tensor, Tensor]:
         """In working coordinates, the intensities and their noise's deviation, up to its sign."""
-        return interpolate_with_slope(denoised, *self._way_back)
+        if not self._sites:
+            return interpolate_with_slope(denoised, *self.curve.way_back)
+        coloured = denoised - planes.noisy + self._stabilised(planes.working)
+        expected, deviation = torch.empty_like(denoised), torch.empty_like(denoised)
+        for site, curve in zip(SITES, self._sites, strict=True):
+            expected[site], deviation[site] = interpolate_with_slope(
+                coloured[site], *curve.way_back
+            )
+        return expected, deviation

@@ -14,7 +14,15 @@ from napari_noise2vst.image.pieces import Piece, Produced
 from napari_noise2vst.image.stack import Plane, Stack
 from napari_noise2vst.networks.table import CPU_TILE, NETWORKS
 from napari_noise2vst.run.plan import Plan
-from napari_noise2vst.run.runner import Outputs, Parcel, Pixels, Runner, run_window, unchanged
+from napari_noise2vst.run.runner import (
+    BySample,
+    Outputs,
+    Parcel,
+    Pixels,
+    Runner,
+    run_window,
+    unchanged,
+)
 from napari_noise2vst.run.windows import Cores, Window
 from napari_noise2vst.vst.transform import Transform
 
@@ -56,11 +64,15 @@ class Sweep:
     def _is_noisy(self, channel: int) -> bool:
         return channel in self.transforms and not self.transforms[channel].noiseless
 
+    def _by_sample(self, channel: int) -> BySample:
+        stack, noisy = self.stack, filter(self._is_noisy, self.stack.with_its_samples(channel))
+        return {stack.along_channels(n)["S"]: self.transforms[n] for n in noisy}
+
     def _runner(self, channel: int) -> Runner | None:
         if self.client is not None or not self._is_noisy(channel):
             return None
         if self._running is None or self._running[0] != channel:
-            self._running = channel, Runner(self.transforms[channel], self.plan)
+            self._running = channel, Runner(self._by_sample(channel), self.plan)
         return self._running[1]
 
     def _planes_at_once(self, on_cpu: bool) -> dict[str, int]:
@@ -112,7 +124,7 @@ class Sweep:
         if self.client is None or not self._is_noisy(channel):
             return partial(unchanged, window, parcel, self.transforms.get(channel), self.plan)
         # The pixels are part of the task, so the scheduler can repeat it if a worker dies.
-        task = partial(run_window, window, parcel, self.transforms[channel], self.plan)
+        task = partial(run_window, window, parcel, self._by_sample(channel), self.plan)
         result: Callable[[], Outputs] = self.client.submit(task, pure=False).result
         return result
 

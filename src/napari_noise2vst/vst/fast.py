@@ -8,17 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.networks.contract import Denoiser
+from napari_noise2vst.noise.mosaics import SITES, is_a_mosaic, sites_apart
 from napari_noise2vst.noise.sample import Sample, prepare
 from napari_noise2vst.vst.refinement import Refinement, Score
 from napari_noise2vst.vst.start import closed_form
+from napari_noise2vst.vst.suitability import level_of
 from napari_noise2vst.vst.transform import FitStep, Transform
 
 MOST_ROUNDS = 12
-_FIRST_STEPS, _LATER_STEPS = (
-    3,
-    6,
-)  # The first round only finds out whether there is anything to gain.
+_FIRST_STEPS = 3  # The first round only finds out whether there is anything to gain.
+_LATER_STEPS = 6
 _STANDARD_ERRORS = 2.0
+_MOST_UNLIKE = 2.0  # The noise of a mosaic's sites, under a white balance of up to 4.
 
 
 def is_better(score: Score, best: Score, standard_errors: float = _STANDARD_ERRORS) -> bool:
@@ -42,11 +43,10 @@ def _right_way_up(
     return refinement, score
 
 
-def fit_fast(
-    patches: NDArray[Any], denoiser: Denoiser, seed: int
+def _learn(
+    patches: NDArray[Any], denoiser: Denoiser, seed: int, rounds: int, is_raw: bool = False
 ) -> Generator[FitStep, None, Transform]:
-    """Learn the transform of the channel that (N, H, W) `patches` were cut from."""
-    sample = prepare(patches)
+    sample = prepare(patches, is_raw)
     if sample is None:
         finite = patches[np.isfinite(patches)]
         return Transform.unchanged(float(finite.min()), float(finite.max()))
@@ -59,7 +59,7 @@ def fit_fast(
     # Correlated noise has tails that pass any blind spot, and the loss rewards keeping them.
     can_learn = start.correlation.reach == (0, 0) and best.tells_of_the_noise
     patience = 1
-    for _ in range(MOST_ROUNDS * can_learn):
+    for _ in range(rounds * can_learn):
         yield FitStep(best.transform, tuple(losses), MOST_ROUNDS + 1)
         for _ in range(_LATER_STEPS if is_learning else _FIRST_STEPS):
             refinement.step()
@@ -77,10 +77,18 @@ def fit_fast(
     return fitted
 
 
-def fit_at_once(sample: Sample, denoiser: Denoiser) -> Transform:
-    """The closed form and its inverse, with no steps."""
-    start = closed_form(sample)
-    if start.noiseless:
-        return start
-    refinement, score = _right_way_up(sample, start, denoiser, 0)
-    return replace(score.transform, bias=refinement.bias(score))
+def fit_fast(
+    patches: NDArray[Any], denoiser: Denoiser, seed: int, *, takes_steps: bool = True
+) -> Generator[FitStep, None, Transform]:
+    """Learn the transform of the channel that (N, H, W) `patches` were cut from."""
+    rounds = MOST_ROUNDS * takes_steps
+    if not is_a_mosaic(patches):
+        return (yield from _learn(patches, denoiser, seed, rounds))
+    together = yield from _learn(sites_apart(patches), denoiser, seed, rounds, is_raw=True)
+    sites = []
+    for site in () if together.noiseless else SITES:
+        # A site alone has few pixels and a narrow range, so it scales what all four show.
+        level = level_of(together, patches[site])
+        noisier = np.clip(level.typical if level else 1, 1 / _MOST_UNLIKE, _MOST_UNLIKE)
+        sites.append(replace(together, values=together.values / noisier))
+    return replace(together, sites=tuple(sites), patterned=True)

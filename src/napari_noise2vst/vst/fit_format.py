@@ -15,7 +15,13 @@ _LARGEST = 1e15  # Squared, it still fits float32.
 
 
 def _from_version_1(content: Entry) -> Entry:
-    added = {"plane_levels": [1.0, 1.0], "planes_differ": False, "inverted": False}
+    added = {
+        "plane_levels": [1.0, 1.0],
+        "planes_differ": False,
+        "inverted": False,
+        "patterned": False,
+        "sites": [],
+    }
     transforms = [one and one | added for one in content["transforms"]]
     return content | {"version": 2, "transforms": transforms}
 
@@ -56,6 +62,8 @@ def encode(transform: Transform) -> Entry:
         "plane_levels": list(transform.plane_levels),
         "planes_differ": transform.planes_differ,
         "inverted": transform.inverted,
+        "patterned": transform.patterned,
+        "sites": list(map(encode, transform.sites)),
     }
 
 
@@ -103,6 +111,8 @@ def decode(entry: Entry, recipe: str) -> Transform:
     lags = [_pair("correlation", entry["correlation"][axis]) for axis in "yx"]
     if np.abs(lags).max() > 1:
         raise ValueError("'correlation' is not between -1 and 1")
+    if len(entry["sites"]) not in (0, 4):
+        raise ValueError(f"'sites' holds {len(entry['sites'])} transforms, and a mosaic has 4")
     transform = Transform(
         knots=_numbers("knots", entry["knots"], KNOTS, rising=True),
         values=_numbers("values", entry["values"], KNOTS, rising=True),
@@ -116,6 +126,8 @@ def decode(entry: Entry, recipe: str) -> Transform:
         recipe=recipe,
         planes_differ=bool(entry["planes_differ"]),
         inverted=bool(entry["inverted"]),
+        patterned=bool(entry["patterned"]),
+        sites=tuple(decode(site, recipe) for site in entry["sites"]),
         plane_levels=_pair("plane_levels", entry["plane_levels"]),
     )
     if not transform.noiseless:

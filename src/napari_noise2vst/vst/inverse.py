@@ -17,6 +17,7 @@ _STIFFNESS_PER_PIXEL = 0.05
 _MOST_ROUNDS = 12
 _SETTLED = 3e-4  # Of the mean.
 _NODE_SPACING = 0.5  # In noise deviations: bias changes over about one.
+_LARGEST_BIAS = 1.5  # In noise deviations. Curvature gives under 1; more is a few bright pixels.
 _MOSTLY_DARK = 0.2  # If 97% of the pixels lie in this share of the range, nodes crowd there.
 
 
@@ -87,7 +88,8 @@ def measure_bias(
         bias += change
         if np.abs(change) @ support < _SETTLED * np.abs(target).sum():
             break
-    return np.asarray(np.interp(values.numpy(), nodes, bias))
+    limit = _LARGEST_BIAS * np.gradient(knots.numpy()) / np.gradient(values.numpy()).clip(1e-12)
+    return np.asarray(np.interp(values.numpy(), nodes, bias).clip(-limit, limit))
 
 
 def affine_correction(denoised: Tensor, shortfall: Tensor, usable: Tensor) -> Tensor:

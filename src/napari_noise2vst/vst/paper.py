@@ -58,22 +58,25 @@ def _turned(batch: Tensor, turns: int, flip: int) -> Tensor:
 def fit_paper(
     planes: NDArray[Any], extent: tuple[float, float], denoiser: Denoiser, seed: int
 ) -> Generator[FitStep, None, Transform]:
-    """Learn from (N, H, W) `planes` of a channel whose values lie within `extent`."""
+    """Learn one spline for (N, samples, H, W) `planes`, whose values lie within `extent`."""
     low, high = extent
     if low == high:
         return Transform.unchanged(low, high)
     device = denoiser.device
     images = torch.from_numpy((np.asarray(planes, np.float64) - low) / (high - low)).float()
+    count, samples, height, width = images.shape
+    images = images.flatten(0, 1)
     present = images.isfinite()
     images = awkward.filled(images.masked_fill(~present, 0), ~present).to(device)
     present = present.to(device)
 
-    count, height, width = images.shape
     shape = (min(_CROP, height), min(_CROP, width))
     random = np.random.default_rng(seed)
     limits = (count, height - shape[0] + 1, width - shape[1] + 1)
-    corners = torch.from_numpy(random.integers(limits, size=(STEPS, _BATCH, 3))).to(device)
+    places = random.integers(limits, size=(STEPS, _BATCH, 1, 3)) * [samples, 1, 1]
+    corners = torch.from_numpy(places + np.outer(range(samples), [1, 0, 0])).to(device)
     choices = random.integers((4, 2, 4, 4), size=(STEPS, 4)).tolist()
+    hidden_samples = random.integers(samples, size=STEPS).tolist()
 
     knots = torch.linspace(0, 1, KNOTS, device=device)
     model = _Model().to(device)
@@ -81,15 +84,20 @@ def fit_paper(
     schedule = torch.optim.lr_scheduler.MultiStepLR(optimiser, [STEPS // 3, 2 * STEPS // 3], 0.1)
     losses = torch.zeros(STEPS, device=device)
     for index, (turns, flip, *offset) in enumerate(choices):
-        raw = _turned(crops.cut(images, corners[index], shape), turns, flip)
-        usable = _turned(crops.cut(present, corners[index], shape), turns, flip)
+        # Pixels are hidden in one sample. A grey network is not shown the others.
+        sample, together = hidden_samples[index], denoiser.row.samples
+        shown = corners[index].flatten(0, 1) if together > 1 else corners[index, :, sample]
+        own = slice(sample % together, None, together)
+        raw = _turned(crops.cut(images, shown, shape), turns, flip)
+        usable = _turned(crops.cut(present, shown[own], shape), turns, flip)
         with torch.enable_grad():
             values, bias = model.curves()
-            hidden = _SPOTS.hide(interpolate(raw, knots, values), offset)
-            denoised = denoiser(hidden, Correlation(), values[:: KNOTS - 1])
+            noisy = interpolate(raw, knots, values)
+            noisy[own] = _SPOTS.hide(noisy[own].clone(), offset)
+            denoised = denoiser(noisy, Correlation(), values[:: KNOTS - 1])[own]
             predicted = interpolate(_SPOTS.scored(denoised, offset), values, knots + bias)
             loss = blind_spot_loss(
-                predicted - _SPOTS.scored(raw, offset), _SPOTS.scored(usable, offset)
+                predicted - _SPOTS.scored(raw[own], offset), _SPOTS.scored(usable, offset)
             )
             optimiser.zero_grad()
             loss.backward()

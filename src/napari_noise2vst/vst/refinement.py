@@ -59,6 +59,7 @@ class Refinement:
 
         stabilised = interpolate(sample.patches, knots, torch.from_numpy(start.values).float())
         spikes = awkward.spikes(stabilised, torch.zeros(()), ~sample.present)
+        spikes &= not start.patterned
         self.patches = awkward.filled(sample.patches, spikes).to(denoiser.device)
         self.usable = (sample.present & ~sample.saturated & ~spikes).to(denoiser.device)
         self.scored_offset = self._offset()

@@ -88,7 +88,7 @@ def closed_form(sample: Sample) -> Transform:
     if (noise := noise_of(sample, split)) is None:
         return Transform.unchanged(*span)
     curve = fit_curve(noise.measured)
-    is_bent = not curve.is_a_line and noise.blocks is split
+    is_bent = not curve.is_a_line and noise.blocks.groups == split.groups
     knots, values = stabilising_spline(evened(sample, noise, curve) if is_bent else curve)
     return Transform(
         knots=sample.to_image_units(knots),
@@ -99,4 +99,5 @@ def closed_form(sample: Sample) -> Transform:
         correlation=noise.spectrum.correlation,
         guards=sample.guards,
         profile=finest_profile(sample, split),
+        patterned=noise.is_patterned,
     )

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from napari_noise2vst.noise import blocks
 from napari_noise2vst.noise.curve import fit_curve, has_noise
 from napari_noise2vst.noise.estimate import noise_of
+from napari_noise2vst.noise.mosaics import sites_apart
 from napari_noise2vst.noise.records import Floats, NoiseProfile
 from napari_noise2vst.noise.sample import Sample, glimpse, prepare
 from napari_noise2vst.noise.variance import Measured, finest_profile, profile_of
@@ -64,8 +65,17 @@ def _deviation(transform: Transform, levels: Floats) -> Floats:
     return 2 * half / (transform.forward(levels + half) - transform.forward(levels - half))
 
 
-def level_of(transform: Transform, sample: Sample) -> Level | None:
+def _as_fitted(transform: Transform, patches: NDArray[Any]) -> NDArray[Any]:
+    return sites_apart(patches) if transform.sites else patches
+
+
+def _prepared(transform: Transform, patches: NDArray[Any]) -> Sample | None:
+    return prepare(_as_fitted(transform, patches), is_raw=bool(transform.sites))
+
+
+def level_of(transform: Transform, probes: NDArray[Any]) -> Level | None:
     """None for a plane that is blank or tiny."""
+    sample = glimpse(_as_fitted(transform, probes), transform.guards, transform.span)
     split = blocks.split(sample, _GLIMPSED)
     if transform.profile is None or len(split.means) < _FEWEST_TO_COMPARE:
         return None
@@ -82,8 +92,7 @@ def level_of(transform: Transform, sample: Sample) -> Level | None:
 
 def levels_of(transform: Transform, planes: Iterable[NDArray[Any]]) -> list[Level]:
     """Those of the `planes`, each given as its probes, that can be measured."""
-    samples = (glimpse(probes, transform.guards, transform.span) for probes in planes)
-    return [level for sample in samples if (level := level_of(transform, sample))]
+    return [level for probes in planes if (level := level_of(transform, probes))]
 
 
 def with_levels(transform: Transform, planes: Iterable[NDArray[Any]]) -> Transform:
@@ -108,7 +117,7 @@ def _is_a_line(profile: NoiseProfile) -> bool:
 
 
 def _other_kind(transform: Transform, patches: NDArray[Any]) -> str | None:
-    sample = prepare(patches)
+    sample = _prepared(transform, patches)
     if sample is None or len((split := blocks.split(sample)).means) < _FEWEST_TO_COMPARE:
         return None
     if (noise := noise_of(sample, split)) is None:
@@ -139,13 +148,15 @@ def before_and_after(
     transform: Transform, patches: NDArray[Any]
 ) -> tuple[NoiseProfile, NoiseProfile] | None:
     """The noise against the image's intensity, raw and stabilised; None if there is none."""
-    if transform.noiseless or (sample := prepare(patches)) is None:
+    if transform.noiseless or (sample := _prepared(transform, patches)) is None:
         return None
-    if (noise := noise_of(sample, split := blocks.split(sample))) is None:
+    if (noise := noise_of(sample, blocks.split(sample))) is None:
         return None
     stabilised = transform.forward(sample.to_image_units(sample.patches.double().numpy()))
     after = replace(sample, patches=torch.from_numpy(stabilised).float(), origin=0.0, unit=1.0)
-    alike = blocks.split(after) if noise.blocks is split else blocks.split_tapered(after)
+    alike = (
+        blocks.split(after) if noise.blocks.kurtoses is not None else blocks.split_tapered(after)
+    )
     profile = profile_of(after, alike or noise.blocks, noise.spectrum)
     evened = NoiseProfile(transform.inverse(profile.levels), profile.deviations)
     return profile_of(sample, noise.blocks, noise.spectrum), evened

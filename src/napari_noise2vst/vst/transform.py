@@ -51,6 +51,11 @@ class Transform:
         Those planes were so unlike, as after a change of gain, that each gets its own transform.
     inverted
         The specimen is dark on bright, so the network is shown the negative.
+    patterned
+        The image has a pixel-fine pattern, whose peaks must not pass for hot pixels.
+    sites
+        Of a raw colour mosaic, the transforms of its four sites, row by row. The other attributes
+        then describe the sites taken together.
     """
 
     knots: Floats
@@ -66,6 +71,8 @@ class Transform:
     plane_levels: tuple[float, float] = (1.0, 1.0)
     planes_differ: bool = False
     inverted: bool = False
+    patterned: bool = False
+    sites: tuple["Transform", ...] = ()
 
     @classmethod
     def unchanged(cls, low: float, high: float) -> "Transform":
