@@ -13,12 +13,14 @@ from napari_noise2vst.noise import (
     drawings,
     estimate,
     hump,
+    mosaics,
     patterns,
     sample,
     separable,
+    spots,
     variance,
 )
-from napari_noise2vst.noise.flattest import flattest_of, like_the_rest, unevenness_of
+from napari_noise2vst.noise.flattest import flattest_of, like_the_rest, scatter, unevenness_of
 from napari_noise2vst.noise.spectrum import COARSEST, COLUMN, EDGE, INNER, ROW
 
 WHITE = np.random.default_rng(0).normal(size=(1, 256, 256))
@@ -97,7 +99,7 @@ def test_a_hump_that_follows_the_brightness_is_the_specimen(bright, expected):
 
 @pytest.mark.parametrize(
     ("y", "x", "unevenness", "expected"),
-    [(0.75, 0.9, 2, True), (0.85, 0.9, 2, False), (0.3, 0.3, 3.7, True), (0.3, 0.3, 3.9, False)],
+    [(0.75, 0.9, 2, True), (0.85, 0.9, 2, False), (0.3, 0.3, 2.7, True), (0.3, 0.3, 2.9, False)],
 )
 def test_what_is_very_smooth_or_very_uneven_is_no_noise(y, x, unevenness, expected):
     assert estimate.can_be_noise(Correlation((y, 0), (x, 0)), unevenness) is expected
@@ -236,3 +238,76 @@ def test_two_values_are_a_mask_unless_they_are_dense_single_counts(share, high, 
 def test_areas_of_one_value_are_labels(side, expected):
     values = np.random.default_rng(0).integers(0, 200, (1, 30, 30)).astype(float)
     assert drawings.are_labels(values.repeat(side, 1).repeat(side, 2)) is expected
+
+
+@pytest.mark.parametrize(
+    ("along_y", "along_x", "expected"), [(0, 0, False), (0, 0.6, False), (0.5, 0.5, True)]
+)
+def test_a_photon_is_one_pixel_wide_along_some_axis(along_y, along_x, expected):
+    events = 1000.0 * (np.random.default_rng(0).random(WHITE.shape) < 0.02)
+    found = blocks_of(WHITE + ndimage.gaussian_filter(events, (0, along_y, along_x)))
+    assert (np.mean(spots.show_specimen(found, is_raw=False)) > 0.4) == expected
+    assert not any(spots.show_specimen(blocks_of(WHITE), is_raw=True))
+
+
+@pytest.mark.parametrize(("kurtosis", "expected"), [(4.4, False), (4.6, True)])
+def test_detail_in_a_few_pixels_is_concentrated_whatever_the_quiet_blocks_hold(kurtosis, expected):
+    assert spots.is_concentrated(np.array([1, 1, 100]), np.array([3, 3, kurtosis])) is expected
+
+
+@pytest.mark.parametrize(
+    ("beside", "count", "expected"), [(1.2, 100, True), (1.3, 100, False), (1.3, 9, True)]
+)
+def test_a_spectrum_that_still_falls_has_not_reached_the_noise(beside, count, expected):
+    assert spots.is_level(np.ones(count), np.full(count, beside)) is expected
+
+
+@pytest.mark.parametrize(("spread", "expected"), [(0.5, True), (0.6, False)])
+def test_noise_is_as_strong_in_one_block_as_in_the_next(spread, expected):
+    assert spots.is_even(np.exp([-spread, spread])) is expected
+
+
+@pytest.mark.parametrize(("contrast", "expected"), [(3, False), (100, True)])
+def test_a_bright_texture_hides_white_noise_and_its_quietest_group_stays(contrast, expected):
+    texture = ndimage.gaussian_filter(
+        np.random.default_rng(1).normal(size=WHITE.shape), (0, 0.7, 0.7)
+    )
+    found = blocks_of(WHITE + contrast * texture)
+    hidden = spots.hide_white_noise(found)
+    assert bool(np.mean(hidden) > 0.5) is expected
+    assert len(spots.without(found, [True] * len(hidden)).groups) == 1
+
+
+@pytest.mark.parametrize(("darkest", "expected"), [(3, True), (4, False)])
+def test_correlation_that_spares_the_background_is_texture(darkest, expected):
+    assert estimate.is_white_in_the_dark(np.where(FREQUENCY < 0.6, 20.0, 1), darkest) is expected
+
+
+def test_the_fine_energy_of_texture_scatters_more_than_that_of_smoothed_noise():
+    smoothed = ndimage.gaussian_filter(WHITE, (0, 0.7, 0.7))
+    uneven = np.exp(4 * ndimage.gaussian_filter(WHITE[:, ::-1], (0, 4, 4)))
+    assert (
+        scatter(blocks_of(smoothed))
+        < estimate._MOST_SCATTER
+        < scatter(blocks_of(smoothed * uneven))
+    )
+
+
+@pytest.mark.parametrize(("below", "slope"), [(0, 9), (0.5, 2)])
+def test_the_line_stays_above_zero_where_the_image_has_pixels(below, slope):
+    above = np.linspace(0, 0.1, 10)
+    found = curve.best_line(above, np.log(1e-6 * (1 + 9 * above)), np.full(10, 10.0), below)
+    assert found[2] == pytest.approx(slope, rel=0.12)
+
+
+@pytest.mark.parametrize(
+    ("sites", "expected"),
+    [
+        ([[0.06, 0], [0, -0.06]], False),
+        ([[0.3, 0], [0, -0.3]], True),
+        ([[0, 0.3], [0.3, 0]], True),
+        ([[5, 5], [0, 0]], False),
+    ],
+)
+def test_a_mosaic_alternates_along_both_axes(sites, expected):
+    assert mosaics.is_a_mosaic(WHITE + np.tile(sites, (128, 128))) is expected

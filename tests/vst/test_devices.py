@@ -1,5 +1,7 @@
 """The fit on other devices: for real where there is one, else on tensors that hold no data."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -12,7 +14,8 @@ from napari_noise2vst.networks.table import NETWORKS
 from napari_noise2vst.noise.sample import prepare
 from napari_noise2vst.run.matching import Match
 from napari_noise2vst.run.neighbours import Neighbour
-from napari_noise2vst.run.pipeline import Pipeline
+from napari_noise2vst.run.pipeline import Company, Pipeline
+from napari_noise2vst.run.samples import Fellow
 from napari_noise2vst.run.stabilising import Stabiliser
 from napari_noise2vst.vst import paper
 from napari_noise2vst.vst.refinement import Refinement
@@ -48,23 +51,25 @@ def test_paper_steps_stay_on_the_device_until_they_report(dataless, monkeypatch)
     taken, step = [], torch.optim.Adam.step
     monkeypatch.setattr(torch.optim.Adam, "step", lambda adam: taken.append(step(adam)))
     with pytest.raises(NotImplementedError, match="Cannot copy out of meta"):
-        next(paper.fit_paper(noisy_stack(1), (0, 600), dataless, 0))
+        next(paper.fit_paper(noisy_stack(1, 3), (0, 600), dataless, 0))
     assert len(taken) == 5
 
 
-def test_denoising_stays_on_the_device(dataless, vst, monkeypatch):
-    stabiliser = Stabiliser(vst.transforms[0], META)
+@pytest.mark.parametrize("sites", [0, 4])
+@torch.fx.experimental._config.patch(meta_nonzero_assume_all_nonzero=True)
+def test_denoising_stays_on_the_device(dataless, vst, sites, monkeypatch):
+    stabiliser = Stabiliser(replace(vst.transforms[0], sites=vst.transforms * sites), META)
     pipeline = Pipeline(stabiliser, dataless, dataless)
     monkeypatch.setattr(torch.Tensor, "any", lambda _: True)  # Takes every branch that waits.
-    monkeypatch.setattr(torch.fx.experimental._config, "meta_nonzero_assume_all_nonzero", True)
     planes = stabiliser.forward(noisy_stack(2, size=37))
     beside = [
         Neighbour(1, Match(2, -3), planes.noisy[0], present) for present in (None, planes.noisy[1])
     ]
-    evidence = pipeline.weigh(planes.noisy, [[beside, beside]], (slice(0, 37), slice(0, 37)))
-    outputs = pipeline.finish(
-        planes, pipeline.estimate(planes.noisy, evidence), 0.5, ["result", "uncertainty"]
-    )
+    fellows = [Fellow(planes.noisy[0], None, stabiliser.span)]
+    company, whole = Company([[beside, beside]], [fellows, []], 0), (slice(0, 37), slice(0, 37))
+    evidence = pipeline.weigh(planes.noisy, company, whole)
+    estimates = pipeline.estimate(planes.noisy, company, whole, evidence)
+    outputs = pipeline.finish(planes, estimates, 0.5, ["result", "uncertainty"])
     assert [(one.device, one.shape) for one in outputs.values()] == [(META, (2, 37, 37))] * 2
 
 

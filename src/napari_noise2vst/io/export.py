@@ -113,7 +113,7 @@ def plan(
     if not suffix or suffix.lower().endswith(".zarr") != (format == "zarr"):
         wanted = ".ome.zarr" if format == "zarr" else ".tif or .ome.tif"
         raise InputError(f"{path.name} is no name for the {format} format. End it in {wanted}.")
-    begins = [layout.channels.start == 0 and layout.output == "result" for layout in layouts]
+    begins = [int(layout.channels.start == 0 and layout.output == "result") for layout in layouts]
     images = sum(begins)
     files: dict[Path, list[Layout]] = {}
     for layout, image in zip(layouts, itertools.accumulate(begins), strict=True):

@@ -13,6 +13,7 @@ _NOISY_SHARE = 0.2  # With less, what varies is the edges of a clean image.
 _KNEE = 0.25  # In photons: Anscombe's 3/8 plays the same part.
 _FLOOR_OF_KNEE, _FLOOR_OF_BASE = 0.6, 0.3  # Below the darkest blocks the line stops falling.
 _STEEPNESSES = np.r_[0, np.geomspace(0.03, 1e5, 160)]  # From flat to through zero.
+_NOISE_REACH = 4.0  # Deviations, by which the darkest pixels lie below the least light.
 _SCATTER = 0.2  # Of log variance between good measurements; farther ones count ever less.
 _PREFERENCE_FOR_FLAT = 0.1  # With one level of brightness the slope is a guess.
 _CLEARLY_BETTER = 0.5  # Of the plain line's loss. Clipping alone makes the variance fall too.
@@ -46,8 +47,13 @@ def has_noise(measured: Measured) -> bool:
     return bool(noisy.sum() >= _NOISY_SHARE * measured.weights.sum())
 
 
-def best_line(above: Floats, log_variance: Floats, weights: Floats) -> tuple[float, float, float]:
-    """A loss that forgives outliers, the variance at 0, and its relative slope."""
+def best_line(
+    above: Floats, log_variance: Floats, weights: Floats, below: float = 0
+) -> tuple[float, float, float]:
+    """A loss that forgives outliers, the variance at 0, and its relative slope.
+
+    The image reaches `below` 0, where the variance cannot be negative.
+    """
     errors = log_variance - np.log1p(_STEEPNESSES[:, None] * above)
     log_base = np.median(errors, 1, keepdims=True)
     for _ in range(6):
@@ -55,6 +61,7 @@ def best_line(above: Floats, log_variance: Floats, weights: Floats) -> tuple[flo
         log_base = (trust * errors).sum(1, keepdims=True) / trust.sum(1, keepdims=True)
     cost = (weights * np.log1p(((errors - log_base) / _SCATTER) ** 2)).sum(1)
     cost += _PREFERENCE_FOR_FLAT * weights.mean() * np.log1p(_STEEPNESSES)
+    cost[_STEEPNESSES * (below - _NOISE_REACH * np.exp(log_variance.max() / 2)) > 1] = np.inf
     best = np.argmin(cost)
     return float(cost[best]), float(np.exp(log_base[best, 0])), float(_STEEPNESSES[best])
 
@@ -82,9 +89,10 @@ def fit_curve(measured: Measured) -> VarianceCurve:
     levels, weights = measured.levels[noisy], measured.weights[noisy]
     log_variance = np.log(measured.variances[noisy])
     sign, darkest = 1, levels[0]
-    loss, base, steepness = best_line(levels - darkest, log_variance, weights)
+    loss, base, steepness = best_line(levels - darkest, log_variance, weights, darkest)
     for other_sign, other in ((1, top_of_background(levels, log_variance)), (-1, levels[-1])):
-        line = best_line((other_sign * (levels - other)).clip(0), log_variance, weights)
+        below = other if other_sign > 0 else 1 - other
+        line = best_line((other_sign * (levels - other)).clip(0), log_variance, weights, below)
         if line[0] < _CLEARLY_BETTER * loss:
             (loss, base, steepness), sign, darkest = line, other_sign, other
     above, gain = (sign * (levels - darkest)).clip(0), sign * base * steepness

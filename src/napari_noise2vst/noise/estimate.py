@@ -37,6 +37,7 @@ _EDGES_OVER_FINEST = 2  # In a drawing even the flattest blocks that vary are mo
 _PERFECTLY_FLAT = 0.15  # and this share of its blocks does not vary at all.
 _ON_BOTH_AXES, _DARK = 0.1, 2  # A correlation, and how many groups make the background.
 _MOST_SCATTER = 0.49  # Correlated noise has 0.36 to 0.45; cells at a third of Nyquist have more.
+_ENLARGED = 0.65  # So correlated that little fine energy is left, which then scatters too.
 _WHITER = 0.4  # Of the log height. Real correlated noise has over 0.6 in the darkest blocks.
 _LEVEL_WITHIN, _STANDARD_ERRORS = 1.03, 2  # White noise stays within their sum.
 
@@ -81,9 +82,9 @@ def estimate_spectrum(blocks: Blocks, step: float, is_raw: bool = False) -> Spec
     if weaker < _EXPLAINS_A_HUMP and hump_is_noise(blocks, levellest, step):
         found = hump_spectrum(blocks, levellest.pooled)
     is_correlated = found.correlation != Correlation() and not is_raw
-    if min(found.correlation.y[0], found.correlation.x[0]) > _ON_BOTH_AXES:
+    if (weaker := min(found.correlation.y[0], found.correlation.x[0])) > _ON_BOTH_AXES:
         is_correlated &= not is_white_in_the_dark(found.shape, levellest.heights[:_DARK].min())
-        is_correlated &= scatter(blocks) <= _MOST_SCATTER
+        is_correlated &= weaker > _ENLARGED or scatter(blocks) <= _MOST_SCATTER
     if is_correlated and can_be_noise(found.correlation, smoothest.unevenness):
         return found
     if is_a_drawing(levellest.heights.min(), float(np.mean(blocks.mean_energy(HIGHER > 0) == 0))):

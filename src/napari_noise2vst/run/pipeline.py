@@ -16,6 +16,7 @@ from napari_noise2vst.run.stabilising import Stabilised, Stabiliser
 from napari_noise2vst.run.steep import mend
 
 _LARGEST_CHANGE = 12.0  # In noise deviations: more than this was not noise.
+_SPOT_IN_A_PATTERN = 4.5  # There a sharp spot is known only by how much would be taken from it.
 Rectangle = tuple[slice, slice]
 
 
@@ -89,11 +90,10 @@ class Pipeline:
         stabiliser, (denoised, error, *helped) = self.stabiliser, estimates
         if stabiliser.is_guarded:
             mend(planes.noisy, denoised, error, self.correlation)
-            denoised = (
-                (denoised - planes.noisy)
-                .clamp_(-_LARGEST_CHANGE, _LARGEST_CHANGE)
-                .add_(planes.noisy)
-            )
+            change = (denoised - planes.noisy).clamp_(-_LARGEST_CHANGE, _LARGEST_CHANGE)
+            if stabiliser.transform.patterned:
+                change.masked_fill_(change.abs() > _SPOT_IN_A_PATTERN, 0)
+            denoised = change.add_(planes.noisy)
         expected, deviation = stabiliser.inverse(denoised, planes)
         result, variance = expected, deviation.square_()
         if stabiliser.is_guarded:

@@ -17,7 +17,7 @@ _STIFFNESS_PER_PIXEL = 0.05
 _MOST_ROUNDS = 12
 _SETTLED = 3e-4  # Of the mean.
 _NODE_SPACING = 0.5  # In noise deviations: bias changes over about one.
-_LARGEST_BIAS = 1.5  # In noise deviations. Curvature gives under 1; more is a few bright pixels.
+_WITHOUT_CURVATURE = 0.05  # In noise deviations: what clipping and rounding add to the bias.
 _MOSTLY_DARK = 0.2  # If 97% of the pixels lie in this share of the range, nodes crowd there.
 
 
@@ -55,6 +55,13 @@ def _smoothing(support: Floats) -> Floats:
     return np.asarray(differences.T @ (stiffness[:, None] * differences))
 
 
+def largest_bias(knots: Floats, values: Floats) -> Floats:
+    """What curvature can explain at each knot. More is the network's own error, in steep parts."""
+    moved = np.interp(np.add.outer([-3, -1.5, -0.5, 0.5, 1.5, 3], values), values, knots)
+    curvature = np.abs(moved[:2] + moved[:3:-1] - 2 * knots).max(0) / 3
+    return np.asarray(curvature + _WITHOUT_CURVATURE * (moved[3] - moved[2]))
+
+
 def measure_bias(
     raw: Tensor, denoised: Tensor, usable: Tensor, knots: Tensor, values: Tensor
 ) -> Floats:
@@ -88,7 +95,7 @@ def measure_bias(
         bias += change
         if np.abs(change) @ support < _SETTLED * np.abs(target).sum():
             break
-    limit = _LARGEST_BIAS * np.gradient(knots.numpy()) / np.gradient(values.numpy()).clip(1e-12)
+    limit = largest_bias(knots.double().numpy(), values.double().numpy())
     return np.asarray(np.interp(values.numpy(), nodes, bias).clip(-limit, limit))
 
 

@@ -63,10 +63,10 @@ def _opened(path: Path, resources: ExitStack) -> tuple[tifffile.TiffFile, list[P
             if len(tiff.pages) > 1:
                 raise IncompleteFileError(lacking)
             return tiff, [], [f"It is one plane of a series; {lacking}."]
-        is_xml = companion.suffix.lower() in (".ome", ".xml")
-        header = (
-            companion.read_text("utf-8-sig") if is_xml else str(tifffile.tiffcomment(companion))
-        )
+        if companion.suffix.lower() not in (".ome", ".xml"):
+            # It holds planes too, which tifffile would seek in whichever file it was given.
+            return resources.enter_context(tifffile.TiffFile(companion)), companions, []
+        header = companion.read_text("utf-8-sig")
     if (header := ome_xml.own_part(header, path.name)) != tiff.ome_metadata:
         tiff = resources.enter_context(tifffile.TiffFile(path, omexml=header))
     return tiff, companions, []
