@@ -48,8 +48,18 @@ def _series(row):
 
 def assert_as_expected(stack, wanted):
     sizes, steps, names = wanted
-    assert {axis: stack.size(axis) for axis in stack.axes if stack.size(axis) > 1} == sizes
+    assert {axis: stack.size(axis) for axis in stack.axes if stack.size(axis) > 1} == sizes, (
+        stack.files,
+        stack.axes,
+        stack.data.shape,
+    )
     found = steps_of(stack)
-    assert {axis: found.get(axis) for axis in steps} == pytest.approx(steps, rel=1e-3)
-    assert set(found) <= {*steps, "Y", *sizes}
-    assert not names or stack.metadata.channel_names == names
+    assert {axis: found.get(axis) for axis in steps} == pytest.approx(steps, rel=1e-3), (
+        stack.files,
+        found,
+    )
+    assert set(found) <= {*steps, "Y", *sizes}, (stack.files, found)
+    assert not names or stack.metadata.channel_names == names, (
+        stack.files,
+        stack.metadata.channel_names,
+    )

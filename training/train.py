@@ -27,8 +27,9 @@ DECAYING_SHARE = 0.5
 PLANE_FLOOR, SERIES_FLOOR = 0.006, 0.003
 # Very bright and patterned planes come late, to a network that has learned the ordinary ones.
 BRIGHT_SHARE, FIRST_BRIGHT_STAGE = 0.12, 5
-FIRST_TAUGHT_STAGE = 11  # Colour starts then too. Both slow a step down.
+FIRST_TAUGHT_STAGE, TEACHER_SHARE = 11, 0.5  # Colour starts then too. Both slow a step down.
 UNCERTAINTY_WEIGHT = 0.1
+POLISH_PACE, POLISH_TEACHER_SHARE = 0.2, 0.7  # One last stage starts again, gently.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Course:
     bfloat16: bool
 
     def pace(self, step: int) -> float:
+        if (polished := step - self.stages * self.steps) > 0:
+            return POLISH_PACE * min(polished / WARM_UP, 1 - polished / (self.steps + 1))
         return min(step / WARM_UP, 1, (1 - step / (self.stages * self.steps + 1)) / DECAYING_SHARE)
 
 
@@ -87,7 +90,12 @@ def train_stage(network: BuiltinNetwork, library: Tensor, course: Course, stage:
     """Returns the mean loss on planes, on series and, once they are shown, on colours."""
     bright_share = BRIGHT_SHARE * (stage >= FIRST_BRIGHT_STAGE)
     optimiser = Muon(network, course.bfloat16)
-    teacher = partial(taught, bfloat16=course.bfloat16) if stage >= FIRST_TAUGHT_STAGE else None
+    share = TEACHER_SHARE if stage < course.stages else POLISH_TEACHER_SHARE
+    teacher = (
+        partial(taught, share=share, bfloat16=course.bfloat16)
+        if stage >= FIRST_TAUGHT_STAGE
+        else None
+    )
     kinds = [
         batches.planes(library, course.pool, bright_share, teacher),
         batches.stacks(library, course.pool),
@@ -130,7 +138,7 @@ def train(course: Course, output: Path) -> None:
     else:
         state = {"library": batches.library_of(course.scenes), "stages": 0}
     torch.set_num_threads(1)
-    for stage in range(state["stages"], course.stages):
+    for stage in range(state["stages"], course.stages + 1):
         started = time.monotonic()
         torch.manual_seed(course.seed + 1 + stage)
         found = train_stage(network, state["library"], course, stage).tolist()

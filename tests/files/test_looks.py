@@ -25,7 +25,11 @@ SOURCES = {
         {},
     ),
     "colour mode": (BYTES[:2], {"axes": "CYX", "mode": "color", "LUTs": [FIRE, FIRE[::-1]]}, {}),
-    "one table": (BYTES, {"axes": "ZYX", "min": 9, "max": 99}, {"colormap": FIRE}),
+    "one table": (
+        BYTES,
+        {"axes": "ZYX", "min": 9, "max": 99},
+        {"colormap": FIRE.astype(np.uint16) * 257},
+    ),
     "white is zero": (BYTES[0], {}, {"photometric": "miniswhite"}),
     "signed, shifted": (noisy_stack(size=32) + 32768, SHIFTED, {}),
     "signed": (noisy_stack(size=32).astype(np.int16) - 150, SHIFTED, {}),
@@ -50,7 +54,9 @@ def assert_alike(sources, exports):
         for one, other in zip(
             *(look.replace("..", " ").split() for look in (before[0], after[0])), strict=True
         ):
-            assert one == other or float(other) == pytest.approx(float(one), rel=1e-4), path.name
+            assert one == other or (
+                ">" not in one and float(other) == pytest.approx(float(one), rel=1e-4)
+            ), (path.name, one, other)
         assert after[1] == pytest.approx(before[1], rel=0.01, abs=0.2), path.name
         assert (
             after[2].startswith(re.sub("null|(Software|ImageDescription): .*\n", "", before[2]))

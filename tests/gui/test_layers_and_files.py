@@ -315,5 +315,6 @@ def test_a_header_that_cannot_be_read_is_not_passed_over(user, tmp_path):
     user.viewer.open(path := three_channels(tmp_path / "raw.tif"))
     user.settle()
     path.write_text("no longer an image")
+    user.viewer.layers[0].scale = (1, 2, 2)  # Any change has the dock read the header again.
     user.denoise()
     assert "axes and pixel size are not used" in user.status and "raw.tif" in user.status

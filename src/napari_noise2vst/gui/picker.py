@@ -156,11 +156,13 @@ class Picker(QWidget):
             self.axes.show_axes("", ())
 
     def _show(self, choice: Choice) -> None:
-        self._choice, stack, own = (
-            choice,
-            choice.described.stack,
-            slice(len(choice.layers) > 1, None),
-        )
+        if shape := choice.described.headers[0].true_shape:
+            # Left in one row, its channels would pass for frames and help each other.
+            choice.layers[0].data = choice.layers[0].data.reshape(shape)
+            self._worker.cancel()
+            choice = finish(self._work())
+        self._choice = choice
+        stack, own = choice.described.stack, slice(len(choice.layers) > 1, None)
         self.axes.show_axes(stack.axes[own], stack.data.shape[own])
         self.channels.show_names([stack.channel_name(channel) for channel in stack.signal_channels])
         self._form.setRowVisible(self.channels, len(stack.signal_channels) > 1)

@@ -128,7 +128,7 @@ def local_range(raw: Tensor, missing: Tensor) -> tuple[Tensor, Tensor]:
         cells = (
             pad_to_grid(images).unflatten(1, (-1, GRID)).amax(2).unflatten(2, (-1, GRID)).amax(3)
         )
-        return F.max_pool2d(cells, 3, 1, 1)
+        return F.max_pool2d(cells, 3, 1, 1).nan_to_num_(neginf=0)
 
     def enlarged(cells: Tensor) -> Tensor:
         repeated = cells.repeat_interleave(GRID, 2).repeat_interleave(GRID, 1)

@@ -108,7 +108,9 @@ def noise_of(sample: Sample, blocks: Blocks) -> Noise | None:
     shown = spots.without(blocks, specimen)
     if (spectrum := estimate_spectrum(shown, sample.step, sample.is_raw)) is None:
         return None
-    tapered = split_tapered(sample)
+    # Enlarging leaves side lobes in the spectrum, which are no pattern.
+    is_enlarged = min(spectrum.correlation.y[0], spectrum.correlation.x[0]) > _ENLARGED
+    tapered = None if is_enlarged else split_tapered(sample)
     floor = tapered and floor_under_pattern(tapered)
     if tapered and floor:
         spectrum = floor

@@ -17,18 +17,19 @@ from napari_noise2vst.noise.spectrum import MIDDLE
 from napari_noise2vst.noise.variance import flat_blocks
 
 _CONCENTRATED = 4.5  # The kurtosis of the finest detail. Gaussian noise has 3.3, a spot 8 or more.
-_SLOPED = 1.25  # Middling over fine energy along an axis: 2 for a spot half a pixel wide.
+_SLOPED = 1.2  # Middling over fine energy along an axis: 2 for a spot half a pixel wide.
 _TEXTURED = 3.0  # Middling over the finest energy. FMD's flat blocks stay below it.
 _LEVEL, _CHANCE = 1.15, 1.0  # White noise stays within the first and the second's standard error.
 _EVEN = 0.55  # The deviation of the log energy between blocks: 0.4 for noise.
 _FEW_PHOTONS = 3.0  # A pixel, were it noise. With more, as on a bright bead, it is.
 
 
-def is_wider_than_a_pixel(spectrum: Floats) -> bool:
+def is_wider_than_a_pixel(energies: NDArray[np.float32]) -> bool:
     """Along both axes: a scanner's electronics smear a photon along one."""
-    for along in (spectrum + 1e-30, spectrum.T + 1e-30):
+    spectrum = energies.mean(0, np.float64) + 1e-30
+    for along in (spectrum, spectrum.T):
         slopes = [half[1:4].mean() / half[5:].mean() for half in np.hsplit(along, 2)]
-        if np.abs(np.log(slopes)).max() < np.log(_SLOPED):
+        if np.abs(np.log(slopes)).max() < np.log(_SLOPED + _CHANCE / np.sqrt(len(energies))):
             return False
     return True
 
@@ -49,7 +50,7 @@ def show_specimen(blocks: Blocks, is_raw: bool) -> list[bool]:
         found.append(
             light**2 < _FEW_PHOTONS * fine[group][flat].mean()
             and is_concentrated(fine[group][flat], blocks.kurtoses[group][flat])
-            and (is_raw or is_wider_than_a_pixel(blocks.energy[group][flat].mean(0, np.float64)))
+            and (is_raw or is_wider_than_a_pixel(blocks.energy[group]))
         )
     return found
 

@@ -55,7 +55,9 @@ def _learn(
     if settings.recipe == "paper":
         learned_from, extent = yield from draw_planes(stack, stack.with_its_samples(channel))
     digest = hashlib.sha256(np.ascontiguousarray(learned_from).data).digest()
-    key = (digest, learned_from.dtype, extent, settings.recipe, settings.seed, through)
+    # Steps through the built-in network would cost a colour network up to 0.2 dB.
+    takes_steps = not stack.is_rgb or settings.denoiser == through
+    key = (digest, learned_from.dtype, extent, settings.recipe, settings.seed, through, takes_steps)
     if key not in memory:
         denoiser = yield from load_denoiser(
             through, settings.device, settings.weights, stack.is_rgb
@@ -63,7 +65,7 @@ def _learn(
         if settings.recipe == "paper":
             steps = fit_paper(learned_from, extent, denoiser, settings.seed)
         else:
-            steps = fit_fast(patches, denoiser, settings.seed)
+            steps = fit_fast(patches, denoiser, settings.seed, takes_steps=takes_steps)
         activity = f"Learning the noise of {stack.channel_name(channel)}"
         memory[key] = yield from relay(
             within(steps, free_cores, lambda: repeatable(denoiser.device)),

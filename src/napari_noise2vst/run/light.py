@@ -15,7 +15,14 @@ from torch.nn import functional as F
 
 REACH = 96
 _CELL = 4
-T = {"near": 5.5, "far": 20.0, "around": 7.0, "lo": 0.0055, "hi": 0.011, "p": 0.25}
+_NEAR, _FAR = 6.0, 18.0  # Widths in pixels. Narrower costs the noisiest images over 0.7 dB.
+_FLATTENING = 1.4  # Of a second pass: more of a small cell's light for the same noise.
+_AROUND, _POWER = 7.0, 4  # Doubt is a mean over this width, in which one doubtful spot tells.
+# Expected squared errors: that on an empty background, and that on a barely visible nucleus.
+_SURE, _UNSURE = 0.0022, 0.009
+_BLOTCHY = 3.5  # They grow with this power of the noise's coarse deviation,
+_HELPED = 0.17  # and fall with this one of the planes that helped. Less would flatten transients.
+_ROOM = 0.05  # Deviations to the nearest limit. Where there is no light, none can be taken.
 
 
 def _cells(images: Tensor) -> Tensor:
@@ -29,7 +36,7 @@ def _cells(images: Tensor) -> Tensor:
 def _blur(size: int, width: float, device: torch.device) -> Tensor:
     """A Gaussian as a matrix, cut off at 2.4 widths."""
     apart = (torch.arange(size)[:, None] - torch.arange(size)).abs() * (_CELL / width)
-    return (torch.exp(-0.5 * apart**2) * (apart <= 2.4)).to(device)
+    return torch.exp(-0.5 * apart**2).mul_(apart <= 2.4).to(device)
 
 
 def _blurred(cells: Tensor, width: float) -> Tensor:
@@ -42,25 +49,38 @@ def _rate(light: Tensor, shares: Tensor, width: float) -> Tensor:
     return _blurred(light / _blurred(shares, width).clamp_(min=1e-25), width)
 
 
-def returned_light(
-    removed: Tensor, variance: Tensor, error: Tensor, helped: Tensor | None, coarse_deviation: float
-) -> Tensor:
-    """What to add to (N, H, W) results from which `removed` was taken.
+def doubt_of(error: Tensor, helped: Tensor | None, coarse_deviation: float) -> Tensor:
+    """From 0 to 1 for each cell, given the expected squared `error` in noise variances."""
+    pixels = _cells(torch.ones_like(error[:1]))
+    doubt = _cells(error) / pixels
+    if helped is not None:
+        doubt *= (_cells(helped) / pixels) ** _HELPED
+    doubt = _blurred(doubt**_POWER * pixels, _AROUND) / _blurred(pixels, _AROUND)
+    above = doubt.log_() / _POWER - math.log(_SURE * coarse_deviation**_BLOTCHY)
+    return above.div_(math.log(_UNSURE / _SURE)).clamp_(0, 1)
 
-    `error` is the expected squared error over the noise's `variance`, and `helped` how many planes
-    were averaged.
-    """
-    doubt = error if helped is None else error * helped ** T["p"]
-    left, shares, doubt, pixels = map(
-        _cells, (removed, variance, doubt.log(), torch.ones_like(error[:1]))
+
+def with_its_light(
+    raw: Tensor,
+    denoised: Tensor,
+    deviation: Tensor,
+    limits: tuple[Tensor, Tensor],
+    doubt: Tensor | float,
+) -> Tensor:
+    """(N, H, W) `denoised`, with the light of `raw`. A pixel of no `deviation` takes no part."""
+    room = (denoised - limits[0]).minimum(limits[1] - denoised)
+    shares = (
+        room.div_(deviation.abs().mul_(_ROOM).add_(1e-20)).clamp_(0.01, 1).mul_(deviation.square())
     )
-    doubt = _blurred(doubt, T["around"]) / _blurred(pixels, T["around"])
-    low, high = (math.log(T[end] * coarse_deviation**2) for end in ("lo", "hi"))
-    width = T["near"]
-    # The second pass flattens the blur's top: more of a cell's light for the same noise.
-    near = _rate(left, shares, width)
-    near += _rate(left - shares * near, shares, width)
-    near *= ((doubt - low) / (high - low)).clamp_(0, 1)
-    rate = near + _rate(left - shares * near, shares, T["far"])
-    enlarged = F.interpolate(rate[None], scale_factor=float(_CELL), mode="bilinear")[0]
-    return enlarged[:, : removed.shape[1], : removed.shape[2]] * variance
+    claims, light = _cells(shares), raw.where(deviation != 0, denoised)
+
+    def plus(result: Tensor, rate: Tensor) -> Tensor:
+        enlarged = F.interpolate(rate[None], scale_factor=float(_CELL), mode="bilinear")[0]
+        return result.addcmul(enlarged[:, : raw.shape[1], : raw.shape[2]], shares).clamp_(*limits)
+
+    left = _cells(light - denoised)
+    rate = _rate(left, claims, _NEAR)
+    nearly = plus(
+        denoised, (rate + _FLATTENING * _rate(left - claims * rate, claims, _NEAR)) * doubt
+    )
+    return plus(nearly, _rate(_cells(light - nearly), claims, _FAR))

@@ -9,7 +9,7 @@ from torch import Tensor
 from napari_noise2vst.networks.contract import BuiltinDenoiser, Denoiser
 from napari_noise2vst.networks.gate import RINGS, Evidence
 from napari_noise2vst.noise import awkward
-from napari_noise2vst.run.light import returned_light
+from napari_noise2vst.run.light import doubt_of, with_its_light
 from napari_noise2vst.run.neighbours import Neighbour, add_means
 from napari_noise2vst.run.samples import Fellow, as_candidates, as_rgb
 from napari_noise2vst.run.stabilising import Stabilised, Stabiliser
@@ -95,26 +95,21 @@ class Pipeline:
                 change.masked_fill_(change.abs() > _SPOT_IN_A_PATTERN, 0)
             denoised = change.add_(planes.noisy)
         expected, deviation = stabiliser.inverse(denoised, planes)
-        result, variance = expected, deviation.square_()
+        result = expected
         if stabiliser.is_guarded:
             limits = awkward.local_range(planes.working, planes.missing)
-            result = expected.clamp_(*limits)
-            removed, shares = (
-                part.masked_fill(planes.kept, 0) for part in (planes.working - result, variance)
-            )
-            light = returned_light(
-                removed,
-                shares,
-                error,
-                helped[0] if helped else None,
-                self.correlation.coarse_deviation,
-            )
-            result = light.add_(result).clamp_(*limits)
+            # A colour network is chosen for the paper's figures, which colour noise would spoil.
+            doubt: Tensor | float = 0.0
+            if self.denoiser.row.samples == 1:
+                doubt = doubt_of(error, next(iter(helped), None), self.correlation.coarse_deviation)
+            noise = deviation.masked_fill(planes.kept, 0)
+            result = with_its_light(planes.working, expected.clamp_(*limits), noise, limits, doubt)
         removed = (planes.working - result).masked_fill_(planes.kept, 0).mul_(stabiliser.unit)
         # Taken from the raw pixel, so that what was not changed comes back to the last bit.
         found = {"result": planes.raw.sub(removed, alpha=strength)}
         if "uncertainty" in outputs:
             # Whatever moves a pixel from its expected value adds to its expected error.
+            variance = deviation.square_()
             squared = torch.where(
                 planes.kept, variance, variance * error + (result - expected).square_()
             )

@@ -8,7 +8,7 @@ from typing import Any
 import tifffile
 
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.gui.layers.recognising import Place, place_in
+from napari_noise2vst.gui.layers.recognising import Place, is_flattened, place_in
 from napari_noise2vst.gui.layers.snapshot import SPLIT_SUFFIX, Snapshot
 from napari_noise2vst.image.metadata import Metadata
 from napari_noise2vst.image.stack import Stack
@@ -26,6 +26,7 @@ class Header:
     channel_count: int = 0  # and how many there are.
     tagged_size: float | None = None  # In µm: what a TIFF's resolution tag says, right or not.
     remark: str = ""  # What the user should know of the file.
+    true_shape: tuple[int, ...] = ()  # The file's, if the layer has its planes in one row.
 
     @classmethod
     def of(cls, stack: Stack) -> "Header":
@@ -74,6 +75,8 @@ def _from_file(layer: Snapshot, file: Path, split_index: int | None) -> Header |
                     Header.of(stack), series=number, tagged_size=_tagged_size(file), remark=remark
                 )
                 return header.at(place)
+            if is_flattened(layer.data, stack):
+                return Header(files=stack.files, true_shape=tuple(stack.data.shape))
     return None
 
 
