@@ -50,7 +50,11 @@ def main() -> None:
     loading.wait_until(lambda: "on " in dock.form.sections[0].text())
     verdicts.check("longest stall while torch loads, ms", 1000 * loading.longest, most=200)
 
-    working = Heartbeat()
+    working, alone = Heartbeat(), Heartbeat()
+
+    def add_a_layer_without_us(data: np.ndarray) -> None:
+        QTimer.singleShot(50, lambda: viewer.add_image(data, contrast_limits=(0, 500)))
+        alone.wait(1)
 
     def first_plane(image: np.ndarray, to_the_end: bool) -> float:
         viewer.layers.clear()
@@ -62,6 +66,7 @@ def main() -> None:
         elapsed = time.perf_counter() - started
         if to_the_end:
             working.wait_until(dock.form.denoise.isEnabled)
+            add_a_layer_without_us(viewer.layers[-1].data)
         dock.form.cancel.click()
         return elapsed
 
@@ -74,6 +79,7 @@ def main() -> None:
     verdicts.check(
         "first plane of 3 x 50 x 512 x 512, times one image", statistics.median(ratios), most=1.5
     )
+    print(f"       napari alone adds and draws such a layer in {1000 * alone.longest:.0f} ms")
     verdicts.check("longest stall while denoising, ms", 1000 * working.longest, most=200)
     viewer.close()
     verdicts.exit()

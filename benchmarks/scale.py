@@ -6,8 +6,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+import mrc
 import numpy as np
 import tifffile
 
@@ -27,26 +29,32 @@ _MEASURE = (
 )
 
 
-def run(source: Path, output: Path) -> tuple[float, float]:
+def run(source: Path, output: Path, *options: str) -> tuple[float, float]:
     """The command's seconds and peak resident gigabytes."""
     started = time.perf_counter()
-    command = [sys.executable, "-c", _MEASURE, *COMMAND, str(source), "-o", str(output)]
+    command = [sys.executable, "-c", _MEASURE, *COMMAND, str(source), "-o", str(output), *options]
     peak = int(subprocess.run(command, check=True, capture_output=True).stdout)
     return time.perf_counter() - started, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def memory(folder: Path, verdicts: Verdicts) -> None:
-    light, costs = cells(512)[0, 1], []
-    for count in (25, 250):
-        planes = np.stack([expose(light, seed=seed)[0] for seed in range(count)])
-        tifffile.imwrite(folder / "series.tif", planes, imagej=True, metadata={"axes": "TYX"})
-        costs.append(run(folder / "series.tif", folder / f"series_{count}.tif"))
-    verdicts.check(
-        f"peak memory of 250 planes, times that of 25 ({costs[0][1]:.2f} GB)",
-        costs[1][1] / costs[0][1],
-        most=1.2,
-    )
-    verdicts.check("time for 250 planes, times that for 25", costs[1][0] / costs[0][0], most=10)
+    light = cells(512)[0, 1]
+    planes = np.stack([expose(light, seed=seed)[0] for seed in range(250)])
+    for suffix, write in {
+        ".tif": partial(tifffile.imwrite, imagej=True),
+        ".dv": mrc.imwrite,
+    }.items():
+        costs = []
+        for count in (25, 250):
+            write(str(source := folder / f"{count}{suffix}"), planes[:count])
+            costs.append(run(source, folder / f"{source.name}_out.tif", "--axes", "TYX"))
+        (short, least), (long, most) = costs
+        verdicts.check(
+            f"{suffix}, peak memory of 250 planes, times that of 25 ({least:.2f} GB)",
+            most / least,
+            most=1.2,
+        )
+        verdicts.check(f"{suffix}, time for 250 planes, times that for 25", long / short, most=10)
     tifffile.imwrite(folder / "plane.tif", np.tile(expose(light)[0], (16, 16)))
     verdicts.check(
         "peak memory for 8192 x 8192, GB",

@@ -201,3 +201,19 @@ def test_every_real_file_of_a_maker_opens_calibrated_and_is_understood(user, dat
     user.export(tmp_path / "out.tif")
     with open_stacks(tmp_path / "out.tif") as (stack,):
         makers.assert_as_expected(stack, dict(makers.expected(data))[path][0])
+
+
+def test_a_scanimage_file_that_napari_opened_as_a_row_of_pages_gets_its_channels(user, tmp_path):
+    pixels, description = (
+        noisy_stack(10, 2),
+        "state.configPath='x'\nSI.hChannels.channelSave = [1 3]",
+    )
+    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
+        for plane in pixels.reshape(20, 64, 64):
+            writer.write(plane, description=description, metadata=None)
+    (layer,) = user.viewer.open(tmp_path / "a.tif")
+    user.denoise()
+    np.testing.assert_array_equal(layer.data, pixels)
+    np.testing.assert_allclose(
+        user.viewer.layers[-1].data, n2v.denoise(pixels, axes="TCYX"), atol=0.05
+    )

@@ -1,10 +1,12 @@
 """Check can fail: each concern is raised by its fault, and by no good result."""
 
 import numpy as np
+import pytest
 import tifffile
 from scipy import ndimage
 
 import napari_noise2vst as n2v
+import scoring
 from napari_noise2vst.specimen import expose
 from scenes import light
 
@@ -67,3 +69,8 @@ def test_detail_below_its_uncertainty_is_called_guesswork():
 def test_one_frame_of_the_two_photon_series_is_told_so(data):
     (concern,) = report(tifffile.imread(data / "stacks" / "sima_twophoton_t20.tif")[10]).concerns
     assert "guesswork" in concern and "several frames" in concern
+
+
+@pytest.mark.parametrize("kind", ["Confocal_BPAE_G", "TwoPhoton_MICE", "WideField_BPAE_G"])
+def test_an_ordinary_real_image_raises_no_concern(kind, data):
+    assert report(scoring.load(data, f"{kind}_1").noisy).concerns == ()

@@ -8,13 +8,16 @@ from scipy import ndimage
 from napari_noise2vst.noise.records import Floats
 
 _PATCH_WIDTH = 2.0  # Pixels: about a spot, or the edge of a cell.
-_BEYOND_CHANCE, _STRUCTURED_SHARE = 3.2, 0.01
+_BEYOND_CHANCE = 3.2  # Deviations, which pure noise passes in 0.14% of the pixels.
+_STRUCTURED_SHARE = 0.01  # Good results stay under 0.001.
 _QUIETEST = 0.15  # Of the noise's variance. An empty patch among sparse photons proves nothing.
-_PEAK, _PATTERNED_SHARE = 25, 0.05
+_PEAK = 25  # Times the median around it, which pure noise does not reach.
+_PATTERNED_SHARE = 0.05  # Good results stay under 0.002.
 _AROUND_A_PEAK = 16  # Frequencies along each axis.
-_DRIFT, _DRIFT_IN_NOISE = 0.03, 0.02
+_DRIFT, _DRIFT_IN_NOISE = 0.03, 0.02  # Of a plane's light; of the noise, where it has hardly any.
 _FINE_DETAIL = 3.0  # Pixels.
-_GUESSED, _VISIBLE = 1.0, 0.05
+_GUESSED = 1.2  # FMD's scanned images stay under 0.7; a frame of one photon a pixel has 4.
+_VISIBLE = 0.055  # With less, as in FMD's widefield images, the result shows no detail to doubt.
 
 
 def structure_share(removed: Floats, coarse_deviation: float) -> float:
@@ -77,9 +80,8 @@ def in_the_planes(unlike: int, examined: int) -> list[str]:
         return []
     return [
         f"The noise is not the same in every plane ({unlike} of {examined} examined stand apart), "
-        "as "
-        "after a change of gain or a registration. Each was denoised at its own level; make sure "
-        "that their intensities can be compared."
+        "as after a change of gain or a registration. Each was denoised at its own level; make "
+        "sure that their intensities can be compared."
     ]
 
 
