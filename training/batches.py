@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from colours import colour_image
 from detectors import MARGIN, exposed
 from draws import Draws, between, happens, log_between
-from napari_noise2vst.networks.gate import OTHER_SAMPLES, RINGS, in_its_colour
+from napari_noise2vst.networks.gate import OTHER_SAMPLES, RINGS, as_candidates, finer_than_colour
 from patterns import patterned
 from scenes import drawings, scenes
 from series import series
@@ -29,7 +28,7 @@ class Batch:
     clean: Tensor
     target: Tensor  # What the result is drawn towards.
     correlation: Tensor
-    means: Tensor | None = None
+    differences: Tensor | None = None
     counts: Tensor | None = None
 
 
@@ -111,7 +110,7 @@ def _example(noisy: Tensor, clean: Tensor, correlation: Tensor, present: Tensor)
         frames[centre, None],
         clean[first + centre, None].float(),
         means,
-        -F.max_pool2d(-counts, 2),
+        counts,
     ]
     flips = _flips()
     return [*(part.flip(flips) for part in parts), correlation]
@@ -130,7 +129,7 @@ def stacks(library: Tensor, pool_size: int) -> Iterator[Batch]:
         for _ in range(USES_OF_A_SERIES // SERIES_PER_BATCH):
             chosen = [_example(*pool[_index(len(pool))]) for _ in range(SERIES_PER_BATCH)]
             noisy, clean, means, counts, correlation = map(torch.stack, zip(*chosen, strict=True))
-            yield Batch(noisy, clean, clean, correlation, means, counts)
+            yield Batch(noisy, clean, clean, correlation, *as_candidates(means - noisy, counts))
 
 
 def colours(library: Tensor, pool_size: int) -> Iterator[Batch]:
@@ -150,5 +149,11 @@ def colours(library: Tensor, pool_size: int) -> Iterator[Batch]:
         chosen = [example(*pool[_index(len(pool))]) for _ in range(COLOURS_PER_BATCH)]
         samples, clean, correlation = map(torch.stack, zip(*chosen, strict=True))
         noisy, others = samples[:, :1], samples[:, 1:]
-        counts = (torch.rand(*shape, 1, 1) > 0.06).float().expand(*shape, *[COLOUR_CROP // 2] * 2)
-        yield Batch(noisy, clean, clean, correlation, in_its_colour(noisy, others), counts)
+        counts = (torch.rand(*shape, 1, 1) > 0.06).float().expand(*shape, COLOUR_CROP, COLOUR_CROP)
+        yield Batch(
+            noisy,
+            clean,
+            clean,
+            correlation,
+            *as_candidates(finer_than_colour(others - noisy), counts),
+        )

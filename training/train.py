@@ -73,9 +73,9 @@ def losses(network: BuiltinNetwork, batch: batches.Batch, bfloat16: bool) -> tup
     """Of the result, and of its predicted error."""
     with torch.autocast("cpu", enabled=bfloat16):
         code, evidence = network.encode(batch.correlation), None
-        if batch.means is not None:
-            gate = network.gate if batch.means.shape[1] == len(RINGS) else network.colour_gate
-            evidence = gate(batch.noisy, batch.means, batch.counts, code)
+        if batch.counts is not None:
+            gate = network.gate_for(batch.counts.shape[1])
+            evidence = gate(batch.noisy, batch.differences, batch.counts, code)
         result, log_error = network(batch.noisy, code, evidence)
     error, off_target = ((result - aim).square() for aim in (batch.clean, batch.target))
     # The logarithm makes a decibel count the same on smooth and on detailed scenes.

@@ -15,6 +15,7 @@ from napari_noise2vst.networks import devices, threads, weights
 from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.networks.devices import choose_device
 from napari_noise2vst.networks.drunet import DRUNet
+from napari_noise2vst.networks.gate import as_candidates
 from napari_noise2vst.networks.loading import load_denoiser
 from napari_noise2vst.networks.table import NETWORKS
 from napari_noise2vst.settings import DENOISERS
@@ -177,7 +178,9 @@ def test_the_gate_looks_no_farther_than_stated():
     denoiser, reach = finish(load_denoiser("builtin", "cpu")), NETWORKS["builtin"].planes_reach
     image = torch.randn(1, 8, 2 * reach + 40, requires_grad=True)
     means = torch.randn(1, 6, *image.shape[1:], requires_grad=True)
-    evidence = denoiser.weigh(image, means, torch.ones_like(means), Correlation())
+    evidence = denoiser.weigh(
+        image, *as_candidates(means - image, torch.ones_like(means)), Correlation()
+    )
     evidence.part(slice(0, 8), slice(reach + 16, reach + 24)).weights.sum().backward()
     seen = (image.grad.abs().sum((0, 1)) + means.grad.abs().sum((0, 1, 2))).nonzero()
     assert 16 <= seen.min() < 24 and seen.max() < 2 * reach + 24

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.gate import MEANS, OTHER_SAMPLES, RINGS, Evidence, Gate
-from napari_noise2vst.networks.layers import CODE_SIZE, Block, Head, channels_last
+from napari_noise2vst.networks.layers import CODE_SIZE, Block, Head, channels_last, halved
 
 _WIDTHS = (32, 48, 96)
 _LARGEST_HINT = 10.0  # In noise deviations.
@@ -20,7 +20,7 @@ def _fuse(image: Tensor, evidence: Evidence) -> tuple[Tensor, Tensor, Tensor]:
     independent = (1 + evidence.variance) / (1 + weight).square()
     deviation = (independent + (1 - independent) * evidence.shared / (weight + 1e-3)).sqrt()
     hints = torch.cat([mean, (trusting - mean) / deviation, wary - mean, deviation.log()], 1)
-    hints = channels_last(hints.clamp(-_LARGEST_HINT, _LARGEST_HINT))
+    hints = channels_last(hints.clamp_(-_LARGEST_HINT, _LARGEST_HINT))
     return image + F.pixel_shuffle(mean, 2), deviation, hints
 
 
@@ -43,6 +43,9 @@ class BuiltinNetwork(nn.Module):
         self.tail = nn.Conv2d(_WIDTHS[0], 8, 3, padding=1)
         self.colour_gate = Gate(OTHER_SAMPLES)
 
+    def gate_for(self, candidates: int) -> Gate:
+        return self.colour_gate if candidates == OTHER_SAMPLES else self.gate
+
     def encode(self, correlation: Tensor) -> Tensor:
         """What takes the place of FFDNet's noise map.
 
@@ -64,9 +67,9 @@ class BuiltinNetwork(nn.Module):
         skips = [self.blocks_down[0](features, code)]
         binned, binned_deviation = image, deviation
         for level, down in enumerate(self.down, 1):
-            binned = F.avg_pool2d(binned, 2)
+            binned = halved(binned)
             if binned_deviation is not None:
-                binned_deviation = F.avg_pool2d(binned_deviation, 2)
+                binned_deviation = halved(binned_deviation)
             features = self.heads[level](F.pixel_unshuffle(binned, 2), binned_deviation)
             skips.append(self.blocks_down[level](down(skips[-1]).add_(features), code))
         features = skips.pop()

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from napari_noise2vst.networks.builtin import BuiltinNetwork
 from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.networks.devices import reduced_precision
-from napari_noise2vst.networks.gate import Evidence, Gate, in_its_colour
+from napari_noise2vst.networks.gate import Evidence
 from napari_noise2vst.networks.table import GRID, Network
 
 _OVERSHOOT = 0.03
@@ -77,31 +77,15 @@ class BuiltinDenoiser(Denoiser):
         return outputs
 
     def weigh(
-        self, images: Tensor, means: Tensor, counts: Tensor, correlation: Correlation
+        self, images: Tensor, differences: Tensor, counts: Tensor, correlation: Correlation
     ) -> Evidence:
-        """What (N, rings, H, W) `means` of `counts` planes each say of the (N, H, W) `images`."""
+        """What candidates say of the (N, H, W) `images`; two are an RGB image's other samples."""
         assert isinstance(self.network, BuiltinNetwork)
-        return self._weigh(
-            self.network.gate, pad_to_grid(images)[:, None], pad_to_grid(means), counts, correlation
-        )
-
-    def weigh_samples(
-        self, images: Tensor, others: Tensor, present: Tensor, correlation: Correlation
-    ) -> Evidence:
-        """The same for the (N, 2, H, W) `others` of their RGB images, where `present` is 1."""
-        assert isinstance(self.network, BuiltinNetwork)
-        images = pad_to_grid(images)[:, None]
-        matched = in_its_colour(images, pad_to_grid(others))
-        return self._weigh(self.network.colour_gate, images, matched, present, correlation)
-
-    def _weigh(
-        self, gate: Gate, images: Tensor, means: Tensor, counts: Tensor, correlation: Correlation
-    ) -> Evidence:
-        counts = pad_to_grid(counts)
-        rows = counts[:, :, ::2].minimum(counts[:, :, 1::2])
-        fewest = rows[..., ::2].minimum(rows[..., 1::2])
+        gate = self.network.gate_for(counts.shape[1])
         with reduced_precision(self.device):
-            evidence: Evidence = gate(images, means, fewest, self._code(correlation))
+            evidence: Evidence = gate(
+                pad_to_grid(images)[:, None], differences, counts, self._code(correlation)
+            )
         return evidence
 
     def estimate(

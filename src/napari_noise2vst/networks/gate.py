@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import Block, Head, channels_last
+from napari_noise2vst.networks.layers import Block, Head, channels_last, halved, in_quarters
 from napari_noise2vst.networks.table import GRID
 
 # The first and last distance of the planes that are averaged into each candidate.
@@ -44,20 +44,30 @@ class Evidence:
 
 def _finest(quarters: Tensor) -> Tensor:
     """The chequered part of each 2 x 2 block, which holds noise and hardly any specimen."""
-    a, b, c, d = quarters.unbind(2)
-    return (a - b - c + d).mul_(0.5)
+    a, b, c, d = quarters.unbind(1)
+    return (a - b).sub_(c).add_(d).mul_(0.5)
+
+
+def _doubled(images: Tensor) -> Tensor:
+    return F.interpolate(images, scale_factor=2.0, mode="bilinear")
+
+
+def as_candidates(differences: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
+    """(N, rings, H, W) `differences` and `counts`, as a gate takes them."""
+    fewest = in_quarters(counts).amin((2, 3))
+    return (in_quarters(differences).flatten(2, 3) * (fewest > 0)[:, :, None]), fewest
 
 
 def coarse_part(images: Tensor) -> Tensor:
     """(N, K, H, W) `images`, sides a multiple of 4, blurred by 3.5 pixels."""
-    cells = F.pad(F.avg_pool2d(images, 4), (1, 1, 1, 1), mode="replicate")
+    cells = F.pad(halved(halved(images)), (1, 1, 1, 1), mode="replicate")
     cells = F.avg_pool2d(F.avg_pool2d(cells, 2, 1), 2, 1)
     return F.interpolate(cells, scale_factor=4.0, mode="bilinear")
 
 
-def in_its_colour(image: Tensor, others: Tensor) -> Tensor:
-    """The fine detail of the `others` on the coarse part of `image`, so that no light crosses."""
-    return others + coarse_part(image - others)
+def finer_than_colour(differences: Tensor) -> Tensor:
+    """Of the `differences` between samples, only the fine detail, so that no light crosses."""
+    return differences - coarse_part(differences)
 
 
 class Gate(nn.Module):
@@ -75,40 +85,51 @@ class Gate(nn.Module):
         self.merge = nn.Conv2d(_WIDTH, _WIDTH, 3, padding=1)
         self.verdict = nn.Conv2d(_WIDTH, MEANS * rings + 1, 1)
 
-    def _judge(self, plane: Tensor, differences: Tensor, counts: Tensor, code: Tensor) -> Tensor:
+    def _judge(self, image: Tensor, differences: Tensor, counts: Tensor, code: Tensor) -> Tensor:
         """For each 4 x 4 block, the trust in each candidate for each mean, and the shared noise."""
-        limit = _PLAINLY_DIFFERENT
-        coarse = differences.sum(2).mul_(0.25).clamp_(-limit, limit)
-        energy = F.avg_pool2d(differences.square().sum(2), 2).mul_(0.25).log1p_().clamp_(max=8)
-        seen = [F.pixel_unshuffle(coarse, 2), energy, F.avg_pool2d(counts, 2).log1p_()]
-        structure = self.structure(F.pixel_unshuffle(plane.mean(2), 2))
-        seen = [channels_last(part).to(structure.dtype) for part in seen]
+        limit, own = _PLAINLY_DIFFERENT, _finest(in_quarters(image[:, 0]).flatten(1, 2))
+        bounded, each = own.clamp(-4, 4), []
+        # One candidate at a time stays in the processor's cache.
+        for quarters, count in zip(differences.unbind(1), counts.unbind(1), strict=True):
+            other = _finest(quarters).add_(own).clamp_(-4, 4)
+            parts = (quarters.square().sum(1), count, bounded * other, other.square().mul_(count))
+            each.append((in_quarters(quarters.sum(1)).flatten(1, 2), *map(halved, parts)))
+        coarse, energy, count, common, power = (
+            torch.stack(part, 1) for part in zip(*each, strict=True)
+        )
+        structure = self.structure(F.pixel_unshuffle(halved(image), 2))
+        seen = [
+            coarse.flatten(1, 2).mul_(0.25).clamp_(-limit, limit),
+            energy.mul_(0.25).log1p_().clamp_(max=8),
+            count.log1p_(),
+        ]
+        seen = [part.to(structure.dtype, memory_format=torch.channels_last) for part in seen]
         features = self.entry(torch.cat([*seen, structure.clamp(-limit, limit)], 1)).relu_()
         features = self.fine(features).relu_()
 
-        own = _finest(plane)
-        others = (_finest(differences) + own).clamp_(-4, 4)
-        own = own.clamp(-4, 4)
-        products = torch.cat([own * own, own * others, others.square() * counts], 1)
-        wide = self.down(features) + self.noise(channels_last(F.avg_pool2d(products, 4)))
+        products = torch.cat([halved(bounded.square())[:, None], common, power], 1)
+        wide = self.down(features) + self.noise(channels_last(halved(products)))
         features = self.up(self.coarse(wide.relu_(), code)).add_(features)
         verdict: Tensor = self.verdict(self.merge(features).relu_())
-        return verdict.float().contiguous().sigmoid()
+        return verdict.to(torch.float32, memory_format=torch.contiguous_format).sigmoid_()
 
-    def forward(self, image: Tensor, means: Tensor, counts: Tensor, code: Tensor) -> Evidence:
-        """`means` is (N, rings, H, W); `counts`, half as large, is how many planes each holds."""
-        plane = F.pixel_unshuffle(image, 2)[:, None]
-        differences = F.pixel_unshuffle(means, 2).unflatten(1, (-1, 4)).sub_(plane)
-        differences.mul_((counts > 0)[:, :, None])
-        verdict = self._judge(plane, differences, counts, code)
-        verdict = F.interpolate(verdict, scale_factor=2.0, mode="bilinear")
-        trust = _FULL_TRUST * verdict[:, :-1].unflatten(1, (MEANS, -1))
-        weights = trust * counts[:, None]
-        sums = weights[:, :, 0, None] * differences[:, None, 0]
-        for weight, difference in zip(
-            weights.unbind(2)[1:], differences.unbind(1)[1:], strict=True
+    def forward(self, image: Tensor, differences: Tensor, counts: Tensor, code: Tensor) -> Evidence:
+        """`differences` is (N, rings, 4, h, w): each candidate less `image`, in quarters.
+
+        `counts` is (N, rings, h, w): how many planes it holds. Where none, it differs by 0.
+        """
+        verdict = self._judge(image, differences, counts, code)
+        trusts = (_FULL_TRUST * verdict[:, :-1]).unflatten(1, (MEANS, -1)).unbind(2)
+        sums = differences.new_zeros(len(image), MEANS, *differences.shape[2:])
+        totals, variance = torch.zeros_like(sums[:, :, 0]), torch.zeros_like(counts[:, :1])
+        for trust, count, quarters in zip(
+            trusts, counts.split(1, 1), differences.split(1, 1), strict=True
         ):
-            sums.addcmul_(weight[:, :, None], difference[:, None])
-        totals = weights.sum(2, keepdim=True)
-        variance = (weights[:, 0] * trust[:, 0]).sum(1, keepdim=True)
-        return Evidence(sums, totals, variance, totals[:, 0] * verdict[:, -1:])
+            trust = _doubled(trust)
+            weights = trust * count
+            sums.addcmul_(weights[:, :, None], quarters)
+            totals += weights
+            variance.addcmul_(weights[:, :1], trust[:, :1])
+        return Evidence(
+            sums, totals[:, :, None], variance, totals[:, :1] * _doubled(verdict[:, -1:])
+        )

@@ -7,12 +7,17 @@ several times slower than one.
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import copy_context
+from typing import TypeVar
 
 import psutil
 import torch
 
+Part = TypeVar("Part")
+Done = TypeVar("Done")
 _SHORTEST_LOOK = 0.1  # Seconds. The system counts busy time in hundredths.
 _TAKEN = 0.35  # Of a core: beside our two threads, a busy program gets two thirds of one.
 _ENOUGH_TO_SPARE_ONE = 4  # For the window.
@@ -76,3 +81,31 @@ def _use(count: int) -> None:
 
 
 free_cores = _Cores().shared
+
+
+class Crew:
+    """Threads that each take whole planes: small operations are slow to share."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(thread_name_prefix="noise2vst")
+
+    def map(self, work: Callable[[Part], Done], parts: Sequence[Part]) -> list[Done]:
+        """On as many cores as torch has in the calling thread."""
+        cores = torch.get_num_threads()
+        hands = min(cores, len(parts))
+        if hands < 2:
+            return list(map(work, parts))
+        waiting, done = iter(enumerate(parts)), dict[int, Done]()
+
+        def take_parts() -> None:
+            _use(cores // hands)
+            with torch.inference_mode():
+                for number, part in waiting:
+                    done[number] = work(part)
+
+        started = [self._pool.submit(copy_context().run, take_parts) for _ in range(hands)]
+        wait(started)
+        torch.set_num_threads(cores)  # It is also what threads yet to start will have.
+        for one in started:
+            one.result()
+        return [done[number] for number in range(len(parts))]

@@ -1,6 +1,8 @@
 """Finding the pixels that are not noisy measurements, and hiding them from the network."""
 
+import operator
 from functools import reduce
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,6 +15,26 @@ REACH = 32  # No answer here, nor a chain of them, looks farther than this.
 _RUN = 16
 _FILL_RADII = (1, 3, 12)
 _SPIKE_HEIGHT = 12.0  # In noise deviations above the neighbours.
+
+
+def has_any(mask: Tensor) -> bool:
+    """Most masks are empty, and torch is slow on masks. Bytes are searched ten times faster."""
+    return bool(mask.numpy().any()) if mask.is_cpu else bool(mask.any())
+
+
+def overwritten(images: Tensor, mask: Tensor, value: Tensor | float) -> Tensor:
+    """`images` with `value` under `mask`; the same tensor if that is empty."""
+    return images.masked_fill(mask, value) if has_any(mask) else images
+
+
+def _where(images: Tensor, compare: Any, level: float) -> Tensor:
+    """NumPy compares several times faster."""
+    found: Tensor = (
+        torch.from_numpy(compare(images.numpy(), level))
+        if images.is_cpu
+        else compare(images, level)
+    )
+    return found
 
 
 def _spread(mask: Tensor, axis: int, length: int, *, erode: bool) -> Tensor:
@@ -34,15 +56,15 @@ def long_runs(mask: Tensor) -> Tensor:
     """The parts of (N, H, W) `mask` that lie in a long unbroken row or column of it."""
     runs = torch.zeros_like(mask)
     for axis in (1, 2):
-        if mask.shape[axis] >= _RUN:
-            runs |= _spread(_spread(mask, axis, _RUN, erode=True), axis, _RUN, erode=False)
+        if mask.shape[axis] >= _RUN and has_any(starts := _spread(mask, axis, _RUN, erode=True)):
+            runs |= _spread(starts, axis, _RUN, erode=False)
     return runs
 
 
 def absent(raw: Tensor, padding: float | None) -> Tensor:
     """Pixels that hold no measurement: not finite, or part of a border of `padding`."""
-    missing = ~(raw.abs() < torch.inf)
-    return missing if padding is None else missing | long_runs(raw == padding)
+    missing = ~_where(raw.abs(), operator.lt, torch.inf)
+    return missing if padding is None else missing | long_runs(_where(raw, operator.eq, padding))
 
 
 def holes(missing: Tensor) -> Tensor:
@@ -53,8 +75,11 @@ def holes(missing: Tensor) -> Tensor:
 
 def plateaus(images: Tensor, level: float) -> Tensor:
     """Pixels in a 3 x 3 patch of one value of at least `level`."""
-    if min(images.shape[1:]) < 3:
-        return torch.zeros_like(images, dtype=torch.bool)
+    bright = _where(images, operator.ge, level)
+    if min(images.shape[1:]) < 3 or not has_any(
+        _spread(_spread(bright, 1, 3, erode=True), 2, 3, erode=True)
+    ):
+        return torch.zeros_like(bright)
     middle = images[:, :, 1:-1]
     rows = (middle >= level) & (middle == images[:, :, :-2]) & (middle == images[:, :, 2:])
     centre = middle[:, 1:-1]
@@ -86,10 +111,12 @@ def spikes(stabilised: Tensor, darkest: Tensor, missing: Tensor) -> Tensor:
 
     def stand_out(images: Tensor) -> Tensor:
         # A missing neighbour might have had any value, so no pixel stands above it.
-        return images > surroundings(images.masked_fill(missing, 1e15)) + _SPIKE_HEIGHT
+        return _where(
+            images - surroundings(overwritten(images, missing, 1e15)), operator.gt, _SPIKE_HEIGHT
+        )
 
     found = stand_out(stabilised)
-    if (sunken := stabilised < darkest - _SPIKE_HEIGHT).any():
+    if has_any(sunken := _where(stabilised - darkest, operator.lt, -_SPIKE_HEIGHT)):
         found |= sunken & stand_out(-stabilised)
     return found
 
@@ -102,7 +129,7 @@ def _box_mean(images: Tensor, radius: int) -> Tensor:
 
 def filled(images: Tensor, missing: Tensor) -> Tensor:
     """`missing` pixels replaced by the mean of the nearest others; far ones stay."""
-    if not missing.any():
+    if not has_any(missing):
         return images
     present = (~missing).float()
     known = images.masked_fill(missing, 0)
@@ -124,7 +151,7 @@ def local_range(raw: Tensor, missing: Tensor) -> tuple[Tensor, Tensor]:
     """
 
     def highest(images: Tensor) -> Tensor:
-        images = images.masked_fill(missing, -torch.inf)
+        images = overwritten(images, missing, -torch.inf)
         cells = (
             pad_to_grid(images).unflatten(1, (-1, GRID)).amax(2).unflatten(2, (-1, GRID)).amax(3)
         )

@@ -29,6 +29,12 @@ def cosines(size: int) -> Floats:
     return np.asarray(dct(np.eye(size), axis=0, norm="ortho"))
 
 
+@cache
+def _basis(rows: int, columns: int) -> NDArray[np.float32]:
+    return np.kron(cosines(rows), cosines(columns)).astype(np.float32)
+
+
+@cache
 def _frequency(rows: int, columns: int) -> Floats:
     return np.asarray(np.add.outer(np.arange(rows), np.arange(columns)) / (rows + columns - 2))
 
@@ -74,6 +80,12 @@ def _groups(means: Floats, steps: int | None = None) -> tuple[slice, ...]:
     return tuple(map(slice, starts, [*starts[1:], count]))
 
 
+def _kurtoses(coefficients: Tensor, basis: Tensor, frequency: Floats) -> Floats:
+    detail = (coefficients @ (basis * torch.from_numpy(frequency.reshape(-1, 1) > FINE))).square_()
+    detail /= detail.mean(1, keepdim=True) + 1e-30
+    return detail.square_().mean(1).double().numpy()
+
+
 def split(sample: Sample, most: int | None = None, groups: int | None = None) -> Blocks:
     """The blocks of `sample` that are mostly measurements and not saturated.
 
@@ -90,17 +102,15 @@ def split(sample: Sample, most: int | None = None, groups: int | None = None) ->
         )
         return windows.reshape(-1, rows * columns)
 
-    share = everywhere = cut((sample.present & ~sample.saturated).float()).mean(1)
+    share = everywhere = cut(sample.present & ~sample.saturated).float().mean(1)
     usable = (share >= _FULL_ENOUGH * share[share > 0].median().nan_to_num()).nonzero()[:, 0]
     values = cut(sample.patches)
     # Rounded, so that blocks of equal counts keep their order at any gain and offset.
     means, order = values.double().mean(1)[usable].round(decimals=6).sort(stable=True)
     values, share = values[usable[order]], share[usable[order]].clamp(min=0.1)
-    basis = torch.from_numpy(np.kron(cosines(rows), cosines(columns))).float()
+    basis = torch.from_numpy(_basis(rows, columns))
     coefficients = (values - values[:, :1]) @ basis.T
-    is_fine = torch.from_numpy(_frequency(rows, columns).ravel() > FINE)
-    detail = (coefficients[:, is_fine] @ basis[is_fine]).square_()
-    detail /= detail.mean(1, keepdim=True) + 1e-30
+    kurtoses = None if most or groups else _kurtoses(coefficients, basis, _frequency(rows, columns))
     energy = coefficients.square_() / share[:, None]
     return Blocks(
         means.numpy(),
@@ -108,7 +118,7 @@ def split(sample: Sample, most: int | None = None, groups: int | None = None) ->
         _groups(means.numpy(), groups),
         usable[order].numpy() // (len(everywhere) // len(sample.patches)),
         bool(share.median() < _HOLED),
-        detail.square_().mean(1).double().numpy(),
+        kurtoses,
     )
 
 

@@ -136,8 +136,9 @@ def glimpse(patches: NDArray[Any], guards: Guards, span: tuple[float, float]) ->
     """A quick sample of `patches` from a detector whose `guards` and `span` are known."""
     origin, unit = span[0], span[1] - span[0]
     raw = torch.from_numpy(patches.astype(np.float32))
-    working = torch.from_numpy(((patches - np.float64(origin)) / unit).astype(np.float32))
+    exact = raw.numpy() if np.can_cast(patches.dtype, np.float32) else patches.astype(np.float64)
+    working = torch.from_numpy(((exact - origin) / unit).astype(np.float32, copy=False))
     missing = awkward.absent(raw, guards.padding)
-    working = awkward.filled(working.masked_fill_(missing, 0).clamp_(-1e6, 1e6), missing)
+    working = awkward.filled(awkward.overwritten(working, missing, 0).clamp_(-1e6, 1e6), missing)
     saturated = awkward.plateaus(raw, guards.plateau)
     return Sample(working, ~missing, saturated, origin, unit, span[1], 0, guards)

@@ -7,7 +7,7 @@ noise of a bead does not land on the background.
 """
 
 import math
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import torch
 from torch import Tensor
@@ -29,7 +29,8 @@ def _cells(images: Tensor) -> Tensor:
     height, width = images.shape[1:]
     if height % _CELL or width % _CELL:
         images = F.pad(images, (0, -width % _CELL, 0, -height % _CELL))
-    return images.unflatten(1, (-1, _CELL)).sum(2).unflatten(2, (-1, _CELL)).sum(3)
+    rows: Tensor = images.unflatten(1, (-1, _CELL)).sum(2)
+    return reduce(torch.add, (rows[..., n::_CELL] for n in range(_CELL)))
 
 
 @lru_cache(maxsize=16)
@@ -51,7 +52,11 @@ def _rate(light: Tensor, shares: Tensor, width: float) -> Tensor:
 
 def doubt_of(error: Tensor, helped: Tensor | None, coarse_deviation: float) -> Tensor:
     """From 0 to 1 for each cell, given the expected squared `error` in noise variances."""
-    pixels = _cells(torch.ones_like(error[:1]))
+    rows, columns = (
+        (size - torch.arange(0, size, _CELL, device=error.device)).clamp(max=_CELL)
+        for size in error.shape[1:]
+    )
+    pixels = torch.outer(rows, columns)[None].float()
     doubt = _cells(error) / pixels
     if helped is not None:
         doubt *= (_cells(helped) / pixels) ** _HELPED
@@ -67,20 +72,20 @@ def with_its_light(
     limits: tuple[Tensor, Tensor],
     doubt: Tensor | float,
 ) -> Tensor:
-    """(N, H, W) `denoised`, with the light of `raw`. A pixel of no `deviation` takes no part."""
+    """(N, H, W) `denoised`, with the light of `raw`. A pixel of no `deviation` gets none."""
     room = (denoised - limits[0]).minimum(limits[1] - denoised)
     shares = (
         room.div_(deviation.abs().mul_(_ROOM).add_(1e-20)).clamp_(0.01, 1).mul_(deviation.square())
     )
-    claims, light = _cells(shares), raw.where(deviation != 0, denoised)
+    claims = _cells(shares)
 
     def plus(result: Tensor, rate: Tensor) -> Tensor:
         enlarged = F.interpolate(rate[None], scale_factor=float(_CELL), mode="bilinear")[0]
         return result.addcmul(enlarged[:, : raw.shape[1], : raw.shape[2]], shares).clamp_(*limits)
 
-    left = _cells(light - denoised)
+    left = _cells(raw - denoised)
     rate = _rate(left, claims, _NEAR)
     nearly = plus(
         denoised, (rate + _FLATTENING * _rate(left - claims * rate, claims, _NEAR)) * doubt
     )
-    return plus(nearly, _rate(_cells(light - nearly), claims, _FAR))
+    return plus(nearly, _rate(_cells(raw - nearly), claims, _FAR))

@@ -10,8 +10,9 @@ from functools import lru_cache
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
+from napari_noise2vst.networks.layers import halved
+from napari_noise2vst.noise.awkward import overwritten
 from napari_noise2vst.noise.records import Floats
 
 FARTHEST = 24  # Pixels. A larger jump is not followed, and the gate then refuses the plane.
@@ -68,11 +69,11 @@ def _filters(height: int, width: int) -> _Filters:
     )
 
 
-def likeness_of(stabilised: Tensor, present: Tensor) -> Likeness | None:
+def likeness_of(stabilised: Tensor, absent: Tensor) -> Likeness | None:
     """None for probes too small to compare."""
     if min(stabilised.shape[1:]) < 2 * _BOX:
         return None
-    binned = F.avg_pool2d(stabilised.masked_fill(~present, torch.nan), 2)
+    binned = halved(overwritten(stabilised, absent, torch.nan))
     filters = _filters(*binned.shape[1:])
     centred = (binned - binned.nanmean((1, 2), keepdim=True)).nan_to_num_(0)
     boxes = binned.unfold(1, _BOX, 1).mean(3).unfold(2, _BOX, 1).mean(3)

@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
+import numpy as np
 from torch import Tensor
 
-from napari_noise2vst.networks.gate import RINGS
+from napari_noise2vst.networks.contract import pad_to_grid
+from napari_noise2vst.networks.gate import RINGS, as_candidates
+from napari_noise2vst.networks.layers import in_quarters
+from napari_noise2vst.networks.table import GRID
 from napari_noise2vst.run.matching import Match
+
+Rectangle = tuple[slice, slice]
 
 
 @dataclass(frozen=True)
@@ -25,28 +30,50 @@ def _overlap(wanted: slice, shift: int, size: int) -> tuple[slice, slice]:
     return slice(first - shift - wanted.start, last - shift - wanted.start), slice(first, last)
 
 
-def add_means(
-    neighbours: Sequence[Neighbour], place: tuple[slice, slice], means: Tensor, counts: Tensor
-) -> None:
-    """Fill the zeros of (rings, H, W) `means` and `counts`, for the rectangle at `place`."""
-    for (first, last), total, count in zip(RINGS, means, counts, strict=True):
-        everywhere = offset_everywhere = 0.0
-        for one in (one for one in neighbours if first <= one.distance <= last):
-            match = one.match
-            weight = min(1.0, match.factor**-2)  # Brightening a plane brightens its noise.
-            shifts = (match.down, match.right)
-            to, source = zip(*map(_overlap, place, shifts, one.noisy.shape), strict=True)
-            if one.present is None:
-                total[to].add_(one.noisy[source], alpha=weight * match.factor)
-                if total[to].shape == total.shape:
-                    everywhere += weight
-                    offset_everywhere += weight * match.offset
-                else:
-                    total[to].add_(weight * match.offset)
-                    count[to].add_(weight)
-            else:
-                matched = (one.noisy[source] * match.factor).add_(match.offset)
-                total[to].addcmul_(matched, one.present[source], value=weight)
-                count[to].add_(one.present[source], alpha=weight)
-        count.add_(everywhere)
-        total.add_(offset_everywhere).div_(torch.clamp(count, min=1e-6))
+def _weight(match: Match) -> float:
+    return min(1.0, match.factor**-2)  # Brightening a plane brightens its noise.
+
+
+def _in_step(image: Tensor, ring: Sequence[Neighbour], place: Rectangle) -> tuple[Tensor, float]:
+    """The mean of planes that cover the rectangle less `image`, and how many they count for."""
+    count = sum(_weight(one.match) for one in ring)
+    difference = sum(_weight(one.match) * one.match.offset for one in ring) / count - image
+    for one in ring:
+        difference.add_(one.noisy[place], alpha=_weight(one.match) * one.match.factor / count)
+    return difference, count
+
+
+def _anyhow(image: Tensor, ring: Sequence[Neighbour], place: Rectangle) -> tuple[Tensor, Tensor]:
+    """The same for planes that have moved, or lack pixels."""
+    total, count = image.new_zeros(2, *image.shape)
+    for one in ring:
+        match, weight = one.match, _weight(one.match)
+        to, source = zip(
+            *map(_overlap, place, (match.down, match.right), one.noisy.shape), strict=True
+        )
+        matched = (one.noisy[source] * match.factor).add_(match.offset)
+        present = 1 if one.present is None else one.present[source]
+        total[to].add_(matched.mul_(present), alpha=weight)
+        count[to].add_(present, alpha=weight)
+    return total.div_(count.clamp(min=1e-6)).sub_(image), count
+
+
+def of_neighbours(
+    images: Tensor, neighbours: Sequence[Sequence[Neighbour]], place: Rectangle
+) -> tuple[Tensor, Tensor]:
+    """The gate's candidates for (N, H, W) `images`, which are the rectangle at `place`."""
+    height, width = (-(-size // GRID) * GRID // 2 for size in images.shape[1:])
+    differences = images.new_empty(len(images), len(RINGS), 4, height, width)
+    counts = images.new_empty(len(images), len(RINGS), height, width)
+    for at in np.ndindex(len(images), len(RINGS)):
+        image, (first, last) = images[at[0]], RINGS[at[1]]
+        ring = [one for one in neighbours[at[0]] if first <= one.distance <= last]
+        if not ring:
+            differences[at] = counts[at] = 0
+        elif all(one.present is None and one.match.down == one.match.right == 0 for one in ring):
+            difference, counts[at] = _in_step(image, ring, place)
+            differences[at].unflatten(0, (2, 2)).copy_(in_quarters(pad_to_grid(difference)))
+        else:
+            whole = (pad_to_grid(part)[None, None] for part in _anyhow(image, ring, place))
+            differences[at], counts[at] = (part[0, 0] for part in as_candidates(*whole))
+    return differences, counts

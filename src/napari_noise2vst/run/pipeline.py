@@ -2,22 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
 
 import torch
 from torch import Tensor
 
 from napari_noise2vst.networks.contract import BuiltinDenoiser, Denoiser
-from napari_noise2vst.networks.gate import RINGS, Evidence
+from napari_noise2vst.networks.gate import Evidence
 from napari_noise2vst.noise import awkward
 from napari_noise2vst.run.light import doubt_of, with_its_light
-from napari_noise2vst.run.neighbours import Neighbour, add_means
-from napari_noise2vst.run.samples import Fellow, as_candidates, as_rgb
+from napari_noise2vst.run.neighbours import Neighbour, Rectangle, of_neighbours
+from napari_noise2vst.run.samples import Fellow, as_rgb, of_fellows
 from napari_noise2vst.run.stabilising import Stabilised, Stabiliser
 from napari_noise2vst.run.steep import mend
 
 _LARGEST_CHANGE = 12.0  # In noise deviations: more than this was not noise.
 _SPOT_IN_A_PATTERN = 4.5  # There a sharp spot is known only by how much would be taken from it.
-Rectangle = tuple[slice, slice]
 
 
 @dataclass(frozen=True)
@@ -43,16 +44,16 @@ class Pipeline:
 
     def weigh(self, noisy: Tensor, company: Company, place: Rectangle) -> Evidence:
         """What their `company` says of the rectangle of `noisy` at `place`."""
-        images, found = noisy[:, *place], []
-        for along in company.axes:
-            means, counts = images.new_zeros(2, len(images), len(RINGS), *images.shape[1:])
-            for neighbours, own_means, own_counts in zip(along, means, counts, strict=True):
-                add_means(neighbours, place, own_means, own_counts)
-            found.append(self.builtin.weigh(images, means, counts, self.correlation))
-        if any(company.fellows):
-            candidates = as_candidates(images, company.fellows, place)
-            found.append(self.builtin.weigh_samples(images, *candidates, self.correlation))
-        return sum(found[1:], found[0])
+        images = noisy[:, *place]
+        kinds = [partial(of_neighbours, neighbours=along) for along in company.axes]
+        kinds += [partial(of_fellows, fellows=company.fellows)] * any(company.fellows)
+        return reduce(
+            add,
+            (
+                self.builtin.weigh(images, *kind(images, place=place), self.correlation)
+                for kind in kinds
+            ),
+        )
 
     def _published(self, images: Tensor, company: Company, place: Rectangle) -> Tensor:
         span, results = self.stabiliser.span, []
@@ -102,9 +103,15 @@ class Pipeline:
             doubt: Tensor | float = 0.0
             if self.denoiser.row.samples == 1:
                 doubt = doubt_of(error, next(iter(helped), None), self.correlation.coarse_deviation)
-            noise = deviation.masked_fill(planes.kept, 0)
-            result = with_its_light(planes.working, expected.clamp_(*limits), noise, limits, doubt)
-        removed = (planes.working - result).masked_fill_(planes.kept, 0).mul_(stabiliser.unit)
+            expected.clamp_(*limits)
+            raw = (
+                expected.where(planes.kept, planes.working)
+                if awkward.has_any(planes.kept)
+                else planes.working
+            )
+            noise = awkward.overwritten(deviation, planes.kept, 0)
+            result = with_its_light(raw, expected, noise, limits, doubt)
+        removed = awkward.overwritten(planes.working - result, planes.kept, 0).mul_(stabiliser.unit)
         # Taken from the raw pixel, so that what was not changed comes back to the last bit.
         found = {"result": planes.raw.sub(removed, alpha=strength)}
         if "uncertainty" in outputs:

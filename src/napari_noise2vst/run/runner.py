@@ -1,7 +1,7 @@
 """Executing one channel's windows, in sizes that the device can hold."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from napari_noise2vst.networks import table
 from napari_noise2vst.networks.contract import BuiltinDenoiser, Denoiser
 from napari_noise2vst.networks.devices import is_out_of_memory, repeatable
 from napari_noise2vst.networks.loading import load_denoiser
-from napari_noise2vst.networks.threads import free_cores
+from napari_noise2vst.networks.threads import Crew, Done, Part, free_cores
 from napari_noise2vst.noise import awkward
 from napari_noise2vst.run.matching import matches
 from napari_noise2vst.run.neighbours import Neighbour
@@ -24,10 +24,11 @@ from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.samples import Fellow
 from napari_noise2vst.run.stabilising import Stabilised, Stabiliser
 from napari_noise2vst.run.surveying import Survey, survey
-from napari_noise2vst.run.windows import Window, as_slice
+from napari_noise2vst.run.windows import Window, as_slice, cuts
 from napari_noise2vst.support.progress import finish
 from napari_noise2vst.vst.transform import Transform
 
+_CPU_PART = 512 * 512  # Small planes go through the network together, up to these pixels.
 Outputs = dict[str, NDArray[np.float32]]  # By name: (planes, rows, columns) of a window's core.
 
 
@@ -50,11 +51,17 @@ class _Ready:
     present: Tensor | None
 
 
+def _present(plane: Stabilised) -> Tensor | None:
+    if awkward.has_any(plane.missing) and awkward.has_any(holes := awkward.holes(plane.missing)):
+        return (~holes[0]).float()
+    return None
+
+
 class Runner:
     """Keeps the planes that the next window may need, and halves for good when memory runs out."""
 
     def __init__(self, transforms: BySample, plan: Plan) -> None:
-        self.plan = plan
+        self.plan, self._crew = plan, Crew()
         builtin = self._denoiser("builtin")
         assert isinstance(builtin, BuiltinDenoiser)
         self.builtin = builtin
@@ -72,22 +79,44 @@ class Runner:
         settings = self.plan.settings
         return finish(load_denoiser(name, settings.device, settings.weights, is_rgb))
 
+    def _in_parts(
+        self, window: Window, planes: Sequence[Plane], kind: Callable[[Plane], object]
+    ) -> list[list[Plane]]:
+        """Runs of one `kind`, each as large as is best worked on at once."""
+        most = (
+            max(1, _CPU_PART * len(window.planes) // window.pixels) if self.on_cpu else len(planes)
+        )
+        runs = (list(alike) for _, alike in itertools.groupby(planes, kind))
+        return [run[part.start : part.stop] for run in runs for part in cuts(range(len(run)), most)]
+
+    def _each(self, work: Callable[[Part], Done], parts: Sequence[Part]) -> list[Done]:
+        return self._crew.map(work, parts) if self.on_cpu else list(map(work, parts))
+
     def _prepare(self, window: Window, parcel: Parcel) -> None:
         plan, is_series = self.plan, bool(self.plan.series)
         needed = [plane for plane in window.needed if plan.sample_of(plane) in self.fitted]
         surveys = {plane: self._ready[plane].survey for plane in needed if plane in self._ready}
         self._ready = {plane: self._ready[plane] for plane in surveys if window.read == self._place}
-        self._place, new = window.read, [plane for plane in needed if plane not in self._ready]
-        for plane in (plane for plane in new if plane not in surveys):
+        self._place = window.read
+
+        def survey_of(plane: Plane) -> Survey:
             fitted = self.fitted[plan.sample_of(plane)]
-            surveys[plane] = survey(parcel[plane].probes, fitted, self.builtin, is_series)
-        for stabiliser, alike in itertools.groupby(new, lambda plane: surveys[plane].stabiliser):
-            while planes := list(itertools.islice(alike, len(window.planes))):
-                ready = stabiliser.forward(np.stack([parcel[plane].rectangle for plane in planes]))
-                holes = awkward.holes(ready.missing) if is_series or plan.is_rgb else None
-                for n, plane in enumerate(planes):
-                    present = (~holes[n]).float() if holes is not None and holes[n].any() else None
-                    self._ready[plane] = _Ready(surveys[plane], ready[n : n + 1], present)
+            return surveys.get(plane) or survey(
+                parcel[plane].probes, fitted, self.builtin, is_series
+            )
+
+        def prepare(planes: list[Plane]) -> None:
+            found = {plane: survey_of(plane) for plane in planes}
+            for stabiliser, run in itertools.groupby(planes, lambda plane: found[plane].stabiliser):
+                alike = list(run)
+                ready = stabiliser.forward(np.stack([parcel[plane].rectangle for plane in alike]))
+                for n, plane in enumerate(alike):
+                    own = ready[n : n + 1]
+                    present = _present(own) if is_series or plan.is_rgb else None
+                    self._ready[plane] = _Ready(found[plane], own, present)
+
+        new = [plane for plane in needed if plane not in self._ready]
+        self._each(prepare, self._in_parts(window, new, plan.sample_of))
 
     def _neighbours(self, plane: Plane, axis: str) -> list[Neighbour]:
         others = {
@@ -156,10 +185,14 @@ class Runner:
     def _at_once(self, window: Window, parcel: Parcel) -> Outputs:
         self._prepare(window, parcel)
         fellows = {plane: self._fellows(plane, parcel) for plane in window.planes}
-        runs = itertools.groupby(
-            fellows.items(), lambda one: (self._ready[one[0]].survey.stabiliser, len(one[1]))
+        kinds = self._in_parts(
+            window,
+            window.planes,
+            lambda plane: (self._ready[plane].survey.stabiliser, len(fellows[plane])),
         )
-        parts = [self._outputs(window, dict(alike)) for _, alike in runs]
+        parts = self._each(
+            lambda planes: self._outputs(window, {one: fellows[one] for one in planes}), kinds
+        )
         return {
             name: torch.cat([part[name] for part in parts]).cpu().numpy()
             for name in self.plan.outputs

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from napari_noise2vst.networks.gate import OTHER_SAMPLES
+from napari_noise2vst.networks.contract import pad_to_grid
+from napari_noise2vst.networks.gate import OTHER_SAMPLES, as_candidates, finer_than_colour
 
 
 @dataclass(frozen=True)
@@ -18,17 +19,16 @@ class Fellow:
     span: Tensor
 
 
-def as_candidates(
+def of_fellows(
     images: Tensor, fellows: Sequence[Sequence[Fellow]], place: tuple[slice, slice]
 ) -> tuple[Tensor, Tensor]:
-    """For (N, H, W) `images`, the rectangle at `place` of their fellows, and where those count."""
-    others = images[:, None].repeat(1, OTHER_SAMPLES, 1, 1)
-    present = torch.zeros_like(others)
+    """The gate's candidates for (N, H, W) `images`: the rectangle at `place` of their fellows."""
+    differences, present = images.new_zeros(2, len(images), OTHER_SAMPLES, *images.shape[1:])
     for number, own in enumerate(fellows):
         for slot, fellow in enumerate(own):
-            others[number, slot] = fellow.noisy[place]
+            differences[number, slot] = fellow.noisy[place] - images[number]
             present[number, slot] = 1 if fellow.present is None else fellow.present[place]
-    return others, present
+    return as_candidates(finer_than_colour(pad_to_grid(differences)), pad_to_grid(present))
 
 
 def as_rgb(

@@ -11,7 +11,7 @@ from torch import Tensor
 from napari_noise2vst.noise import awkward
 from napari_noise2vst.noise.mosaics import SITES
 from napari_noise2vst.run.mosaics import without_colour
-from napari_noise2vst.vst.spline import interpolate, interpolate_with_slope
+from napari_noise2vst.vst.spline import Lookup
 from napari_noise2vst.vst.transform import Transform
 
 _EXTREME = 1e6  # Spans beyond the fitted range; keeps float32 arithmetic finite.
@@ -39,9 +39,8 @@ class Stabilised:
 
 @dataclass(frozen=True)
 class _Curve:
-    knots: Tensor
-    values: Tensor
-    way_back: tuple[Tensor, Tensor]
+    forward: Lookup
+    inverse: Lookup
 
 
 class Stabiliser:
@@ -61,50 +60,52 @@ class Stabiliser:
         )
         values = self.sign * transform.values
         way_back = self._tensor(values[:: self.sign]), self._tensor(targets[:: self.sign])
-        return _Curve(self._tensor(knots), self._tensor(values), way_back)
+        return _Curve(Lookup(self._tensor(knots), self._tensor(values)), Lookup(*way_back))
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(np.array(array, np.float32, order="C")).to(self.device)
 
-    def _upload(self, planes: NDArray[Any]) -> tuple[Tensor, Tensor]:
-        """`planes` as float32, and in working coordinates."""
+    def _upload(self, planes: NDArray[Any]) -> tuple[Tensor, Tensor, Tensor]:
+        """`planes` as float32 and in working coordinates, and their absent pixels."""
         raw = self._tensor(planes)
         if np.can_cast(planes.dtype, np.float32):
-            return raw, (raw - self.origin).div_(self.unit)
-        # Subtracting in float64 keeps noise that sits on a huge offset.
-        shifted = (np.asarray(planes, np.float64) - self.origin) / self.unit
-        return raw, self._tensor(shifted)
+            working = (raw - self.origin).div_(self.unit)
+        else:  # Subtracting in float64 keeps noise that sits on a huge offset.
+            working = self._tensor((np.asarray(planes, np.float64) - self.origin) / self.unit)
+        missing = awkward.absent(raw, self.transform.guards.padding)
+        return raw, awkward.overwritten(working, missing, 0).clamp_(-_EXTREME, _EXTREME), missing
 
     def _stabilised(self, working: Tensor) -> Tensor:
         if not self._sites:
-            return interpolate(working, self.curve.knots, self.curve.values)
+            return self.curve.forward(working)
         noisy = torch.empty_like(working)
         for site, curve in zip(SITES, self._sites, strict=True):
-            noisy[site] = interpolate(working[site], curve.knots, curve.values)
+            noisy[site] = curve.forward(working[site])
         return noisy
 
     def forward(self, planes: NDArray[Any]) -> Stabilised:
         guards = self.transform.guards
-        raw, working = self._upload(planes)
-        kept = missing = awkward.absent(raw, guards.padding)
-        working = working.masked_fill_(missing, 0).clamp_(-_EXTREME, _EXTREME)
-        noisy = self._stabilised(working)
+        raw, working, missing = self._upload(planes)
+        noisy, kept = self._stabilised(working), missing
         if self.is_guarded:
             if not self.transform.patterned:
                 missing = missing | awkward.spikes(noisy, self.span[0], missing)
             kept = missing | awkward.plateaus(raw, guards.plateau)
         ready = without_colour if self._sites else awkward.filled
-        noisy = ready(noisy.masked_fill_(missing, self.span[0]), missing)
+        noisy = ready(awkward.overwritten(noisy, missing, self.span[0]), missing)
         return Stabilised(raw, working, noisy, missing, kept)
+
+    def glance(self, probes: NDArray[Any]) -> tuple[Tensor, Tensor]:
+        """`probes` stabilised without the guards, and their absent pixels, on the CPU."""
+        _, working, missing = self._upload(probes)
+        return self.curve.forward(working).cpu(), missing.cpu()
 
     def inverse(self, denoised: Tensor, planes: Stabilised) -> tuple[Tensor, Tensor]:
         """In working coordinates, the intensities and their noise's deviation, up to its sign."""
         if not self._sites:
-            return interpolate_with_slope(denoised, *self.curve.way_back)
+            return self.curve.inverse.with_slope(denoised)
         coloured = denoised - planes.noisy + self._stabilised(planes.working)
         expected, deviation = torch.empty_like(denoised), torch.empty_like(denoised)
         for site, curve in zip(SITES, self._sites, strict=True):
-            expected[site], deviation[site] = interpolate_with_slope(
-                coloured[site], *curve.way_back
-            )
+            expected[site], deviation[site] = curve.inverse.with_slope(coloured[site])
         return expected, deviation

@@ -6,12 +6,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from napari_noise2vst.networks.contract import Denoiser
-from napari_noise2vst.noise.sample import glimpse
 from napari_noise2vst.run.matching import Likeness, likeness_of
 from napari_noise2vst.run.stabilising import Stabiliser
 from napari_noise2vst.support.progress import finish
 from napari_noise2vst.vst.fast import fit_fast
-from napari_noise2vst.vst.spline import interpolate
 from napari_noise2vst.vst.suitability import level_of
 from napari_noise2vst.vst.transform import Transform
 
@@ -34,10 +32,4 @@ def survey(
     if fitted.is_guarded and _needs_its_own(fitted.transform, probes):
         own = finish(fit_fast(probes, builtin, 0, takes_steps=False))
         stabiliser = fitted if own.noiseless else Stabiliser(own, fitted.device)
-    if not has_neighbours:
-        return Survey(stabiliser, None)
-    sample = glimpse(probes, stabiliser.transform.guards, stabiliser.transform.span)
-    stabilised = interpolate(
-        sample.patches, stabiliser.curve.knots.cpu(), stabiliser.curve.values.cpu()
-    )
-    return Survey(stabiliser, likeness_of(stabilised, sample.present))
+    return Survey(stabiliser, likeness_of(*stabiliser.glance(probes)) if has_neighbours else None)

@@ -29,7 +29,7 @@ from napari_noise2vst.vst.transform import Transform
 if TYPE_CHECKING:
     from distributed import Client
 
-_CPU_BATCH, _GPU_BATCH = 512 * 512, 2048 * 2048  # Small planes go together, up to these pixels.
+_CPU_BATCH, _GPU_BATCH = 2**20, 2**22  # Planes share a window, up to these pixels.
 _WIDEST_FIELD = 2304  # The planes of the largest common cameras are one field.
 _HELD_PIXELS = 2**25  # Of the planes around a window that spans both T and Z.
 _LONGEST_RUN = 8  # Along the second of those: its own neighbours then cost as much again.
