@@ -20,7 +20,7 @@ Part = TypeVar("Part")
 Done = TypeVar("Done")
 _SHORTEST_LOOK = 0.1  # Seconds. The system counts busy time in hundredths.
 _TAKEN = 0.35  # Of a core: beside our two threads, a busy program gets two thirds of one.
-_ENOUGH_TO_SPARE_ONE = 4  # For the window.
+_ENOUGH_TO_SPARE_ONE = 4  # For the window, or for reading and writing.
 
 
 def _busy_seconds() -> float:
@@ -52,8 +52,8 @@ class _Cores:
             if hasattr(os, "sched_getaffinity")
             else os.cpu_count() or 1
         )
-        is_beside_a_window = threading.current_thread() is not threading.main_thread()
-        spared = is_beside_a_window and self._own >= _ENOUGH_TO_SPARE_ONE
+        is_in_the_background = threading.current_thread() is not threading.main_thread()
+        spared = is_in_the_background and self._own >= _ENOUGH_TO_SPARE_ONE
         return max(1, min(self._own - spared, present - self._taken) // len(self._users))
 
     @contextmanager

@@ -14,6 +14,7 @@ from napari_noise2vst.networks.table import GRID
 REACH = 32  # No answer here, nor a chain of them, looks farther than this.
 _RUN = 16
 _FILL_RADII = (1, 3, 12)
+_PIT = 2.5  # Deviations below all four neighbours: about one ordinary pixel in 500.
 _SPIKE_HEIGHT = 12.0  # In noise deviations above the neighbours.
 
 
@@ -119,6 +120,14 @@ def spikes(stabilised: Tensor, darkest: Tensor, missing: Tensor) -> Tensor:
     if has_any(sunken := _where(stabilised - darkest, operator.lt, -_SPIKE_HEIGHT)):
         found |= sunken & stand_out(-stabilised)
     return found
+
+
+def without_pits(stabilised: Tensor, darkest: Tensor) -> Tensor:
+    """An sCMOS camera's noisiest pixels fall far below the background, which upsets the network."""
+    padded = F.pad(stabilised, (1, 1, 1, 1), value=-torch.inf)
+    lowest = padded[:, :-2, 1:-1].minimum(padded[:, 2:, 1:-1])
+    lowest = lowest.minimum(padded[:, 1:-1, :-2]).minimum(padded[:, 1:-1, 2:])
+    return lowest.sub_(_PIT).clamp_(max=darkest + _PIT).clamp_(min=stabilised)
 
 
 def _box_mean(images: Tensor, radius: int) -> Tensor:

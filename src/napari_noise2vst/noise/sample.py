@@ -66,10 +66,11 @@ def _spikes(patches: Tensor, present: Tensor) -> Tensor:
     """Pixels that stand farther from their neighbours than the whole picture ranges."""
     around = awkward.surroundings(patches)
     height = patches - around
-    rises = height[present & (height > 0)].numpy()[::3]
+    heights, levels, known = (one.numpy().ravel()[::3] for one in (height, around, present))
+    rises = heights[known & (heights > 0)]
     if not len(rises):
         return torch.zeros_like(present)
-    dark, bright = np.quantile(around[present].numpy()[::3], [0.03, 0.999])
+    dark, bright = np.quantile(levels[known], [0.03, 0.999])
     return height > float(max(bright - dark, _SPIKE_OVER_RISES * np.quantile(rises, 0.9)))
 
 

@@ -93,6 +93,8 @@ class Stabiliser:
             kept = missing | awkward.plateaus(raw, guards.plateau)
         ready = without_colour if self._sites else awkward.filled
         noisy = ready(awkward.overwritten(noisy, missing, self.span[0]), missing)
+        if self.is_guarded and not self.transform.patterned:
+            noisy = awkward.without_pits(noisy, self.span[0])
         return Stabilised(raw, working, noisy, missing, kept)
 
     def glance(self, probes: NDArray[Any]) -> tuple[Tensor, Tensor]:

@@ -1,8 +1,11 @@
 """Sweeping windows through a stack: planes in, finished pieces out, in bounded memory."""
 
+import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -143,12 +146,25 @@ class Sweep:
             yield Produced("Denoising", self._done, self._total, pieces, raw, ends_plane)
 
     def run(self, windows: Iterable[Window]) -> Iterator[Produced]:
-        ahead = 0 if self.client is None else 2 + 2 * sum(self.client.nthreads().values())
+        """The next window is read, and the last one's pieces are taken, while one is computed."""
+        windows = iter(windows)
+        first = list(itertools.islice(windows, 2))
+        # A slow network stays on this thread, where Ctrl-C reaches it.
+        ahead = int(len(first) > 1 and not NETWORKS[self.plan.settings.denoiser].is_slow)
+        if self.client is not None:
+            ahead = 2 + 2 * sum(self.client.nthreads().values())
         started: deque[tuple[Window, Parcel, Callable[[], Outputs]]] = deque()
-        for window in windows:
-            parcel = self._read(window)
-            started.append((window, parcel, self._start(window, parcel)))
-            if len(started) > ahead:
+        computing = ThreadPoolExecutor(1, "noise2vst")
+        try:
+            for window in itertools.chain(first, windows):
+                parcel = self._read(window)
+                result = self._start(window, parcel)
+                if ahead and self.client is None:
+                    result = computing.submit(copy_context().run, result).result
+                started.append((window, parcel, result))
+                if len(started) > ahead:
+                    yield from self._pieces(*started.popleft())
+            while started:
                 yield from self._pieces(*started.popleft())
-        while started:
-            yield from self._pieces(*started.popleft())
+        finally:
+            computing.shutdown(cancel_futures=True)
