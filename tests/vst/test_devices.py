@@ -15,8 +15,10 @@ from napari_noise2vst.noise.sample import prepare
 from napari_noise2vst.run.matching import Match
 from napari_noise2vst.run.neighbours import Neighbour
 from napari_noise2vst.run.pipeline import Company, Pipeline
+from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.samples import Fellow
 from napari_noise2vst.run.stabilising import Stabiliser
+from napari_noise2vst.settings import Settings
 from napari_noise2vst.vst import paper
 from napari_noise2vst.vst.refinement import Refinement
 from napari_noise2vst.vst.start import closed_form
@@ -42,7 +44,7 @@ def dataless():
 
 def test_a_fast_step_stays_on_the_device_and_never_waits_for_it(dataless):
     sample = prepare(noisy_stack(4))
-    refinement = Refinement(sample, closed_form(sample), dataless, 0)
+    refinement = Refinement(sample, closed_form(sample)[0], dataless, 0)
     refinement.step()
     assert (refinement.coefficients.device, refinement.steps) == (META, 1)
 
@@ -69,7 +71,9 @@ def test_denoising_stays_on_the_device(dataless, vst, sites, monkeypatch):
     company, whole = Company([[beside, beside]], [fellows, []], 0), (slice(0, 37), slice(0, 37))
     evidence = pipeline.weigh(planes.noisy, company, whole)
     estimates = pipeline.estimate(planes.noisy, company, whole, evidence)
-    outputs = pipeline.finish(planes, estimates, 0.5, ["result", "uncertainty"])
+    outputs = pipeline.finish(
+        planes, estimates, Plan({}, Settings(strength=0.5), ("result", "uncertainty"))
+    )
     assert [(one.device, one.shape) for one in outputs.values()] == [(META, (2, 37, 37))] * 2
 
 

@@ -32,7 +32,12 @@ class VarianceCurve:
     base: float  # The line's variance there.
     levels: Floats
     log_bend: Floats
-    is_a_line: bool  # If not, the detector or some processing has bent the response.
+    strays: int  # How many pure measurements lie off the line.
+
+    @property
+    def is_a_line(self) -> bool:
+        """If not, something has bent the response. One stray may be clipping or the dark end."""
+        return self.strays < 2
 
     def __call__(self, levels: Floats) -> Floats:
         # Near zero photons the line would make the transform infinitely steep.
@@ -72,9 +77,8 @@ def bend_towards(above: Floats, residual: Floats, weights: Floats) -> Floats:
     return np.asarray(closeness @ residual.clip(*_BEND_LIMITS) / (closeness.sum(1) + _BEND_PRIOR))
 
 
-def lies_on_the_line(residual: Floats, is_pure: NDArray[np.bool_]) -> bool:
-    """One stray level is clipping or the dark end."""
-    return bool(np.sum(is_pure & (np.abs(residual) > _OFF_THE_LINE)) < 2)
+def strays_from_the_line(residual: Floats, is_pure: NDArray[np.bool_]) -> int:
+    return int(np.sum(is_pure & (np.abs(residual) > _OFF_THE_LINE)))
 
 
 def top_of_background(levels: Floats, log_variance: Floats) -> float:
@@ -97,7 +101,7 @@ def fit_curve(measured: Measured) -> VarianceCurve:
             (loss, base, steepness), sign, darkest = line, other_sign, other
     above, gain = (sign * (levels - darkest)).clip(0), sign * base * steepness
     residual = log_variance - np.log(base * (1 + steepness * above))
-    is_a_line = lies_on_the_line(residual, measured.is_pure[noisy])
+    strays = strays_from_the_line(residual, measured.is_pure[noisy])
     return VarianceCurve(
-        gain, darkest, base, levels, bend_towards(above, residual, weights), is_a_line
+        gain, darkest, base, levels, bend_towards(above, residual, weights), strays
     )

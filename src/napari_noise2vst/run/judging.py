@@ -36,8 +36,8 @@ def _removed(stack: Stack, excerpt: Excerpt, transform: Transform) -> Floats:
 def _again(
     stack: Stack, excerpt: Excerpt, transforms: Mapping[int, Transform], settings: Settings
 ) -> Floats:
-    """The excerpt as the built-in network gives it, and its uncertainty."""
-    sweep = Sweep(stack, transforms, Plan.of(stack, settings, ("result", "uncertainty")))
+    """The excerpt as the built-in network gives it, and its predicted error."""
+    sweep = Sweep(stack, transforms, Plan.of(stack, settings, ("result", "predicted error")))
     cores = {axis: range(at, at + 1) for axis, at in stack.position(excerpt.plane).items()}
     cores |= {axis: range(at.start, at.stop) for axis, at in zip("YX", excerpt.place, strict=True)}
     (produced,) = sweep.run(sweep.windows(stack.channel_of(excerpt.plane), cores))

@@ -15,13 +15,13 @@ from torch.nn import functional as F
 
 REACH = 96
 _CELL = 4
-_NEAR, _FAR = 6.0, 18.0  # Widths in pixels. Narrower costs the noisiest images over 0.7 dB.
-_FLATTENING = 1.4  # Of a second pass: more of a small cell's light for the same noise.
+_NEAR, _FAR = 6.1, 18.0  # Widths in pixels. Narrower costs the noisiest images over 0.7 dB.
+_FLATTENING = 1.6  # Of a second pass: more of a small cell's light for the same noise.
 _AROUND, _POWER = 7.0, 4  # Doubt is a mean over this width, in which one doubtful spot tells.
 # Expected squared errors: that on an empty background, and that on a barely visible nucleus.
-_SURE, _UNSURE = 0.0022, 0.009
-_BLOTCHY = 3.5  # They grow with this power of the noise's coarse deviation,
-_HELPED = 0.17  # and fall with this one of the planes that helped. Less would flatten transients.
+_SURE, _UNSURE = 0.00215, 0.0085
+_BLOTCHY = 3.5  # They grow with this power of the noise's coarse deviation.
+_IN_A_SERIES = 0.85  # Of the doubt. The light of one plane is noisy; less would flatten transients.
 _ROOM = 0.05  # Deviations to the nearest limit. Where there is no light, none can be taken.
 
 
@@ -50,7 +50,7 @@ def _rate(light: Tensor, shares: Tensor, width: float) -> Tensor:
     return _blurred(light / _blurred(shares, width).clamp_(min=1e-25), width)
 
 
-def doubt_of(error: Tensor, helped: Tensor | None, coarse_deviation: float) -> Tensor:
+def doubt_of(error: Tensor, is_in_a_series: bool, coarse_deviation: float) -> Tensor:
     """From 0 to 1 for each cell, given the expected squared `error` in noise variances."""
     rows, columns = (
         (size - torch.arange(0, size, _CELL, device=error.device)).clamp(max=_CELL)
@@ -58,11 +58,11 @@ def doubt_of(error: Tensor, helped: Tensor | None, coarse_deviation: float) -> T
     )
     pixels = torch.outer(rows, columns)[None].float()
     doubt = _cells(error) / pixels
-    if helped is not None:
-        doubt *= (_cells(helped) / pixels) ** _HELPED
     doubt = _blurred(doubt**_POWER * pixels, _AROUND) / _blurred(pixels, _AROUND)
     above = doubt.log_() / _POWER - math.log(_SURE * coarse_deviation**_BLOTCHY)
-    return above.div_(math.log(_UNSURE / _SURE)).clamp_(0, 1)
+    return above.div_(math.log(_UNSURE / _SURE)).clamp_(0, 1) * (
+        _IN_A_SERIES if is_in_a_series else 1
+    )
 
 
 def with_its_light(

@@ -13,12 +13,22 @@ from napari_noise2vst.networks.gate import Evidence
 from napari_noise2vst.noise import awkward
 from napari_noise2vst.run.light import doubt_of, with_its_light
 from napari_noise2vst.run.neighbours import Neighbour, Rectangle, of_neighbours
+from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.samples import Fellow, as_rgb, of_fellows
 from napari_noise2vst.run.stabilising import Stabilised, Stabiliser
 from napari_noise2vst.run.steep import mend
 
 _LARGEST_CHANGE = 12.0  # In noise deviations: more than this was not noise.
+# Expected squared errors, in noise variances. With less unseen, real images have under 88% of
+# their errors within twice the uncertainty.
+_UNSEEN, _UNSEEN_IN_A_SERIES, _SURELY_SOMETHING = 0.0265, 0.0223, 0.0006
 _SPOT_IN_A_PATTERN = 4.5  # There a sharp spot is known only by how much would be taken from it.
+
+
+def with_unseen_detail(error: Tensor, is_in_a_series: bool) -> Tensor:
+    """Real specimens have texture too faint to be seen, except where there is surely nothing."""
+    unseen = _UNSEEN_IN_A_SERIES if is_in_a_series else _UNSEEN
+    return error.maximum((error / _SURELY_SOMETHING).pow_(3).clamp_(max=1).mul_(unseen))
 
 
 @dataclass(frozen=True)
@@ -68,27 +78,24 @@ class Pipeline:
 
     def estimate(
         self, noisy: Tensor, company: Company, place: Rectangle, evidence: Evidence | None
-    ) -> list[Tensor]:
-        """The rectangle denoised, its expected squared error, and how many planes helped."""
+    ) -> tuple[Tensor, Tensor]:
+        """The rectangle denoised, and its expected squared error."""
         images = noisy[:, *place]
         denoised, error = self.builtin.estimate(images, self.correlation, evidence)
         if self.denoiser is not self.builtin:
             published = self._published(images, company, place)
             denoised, error = published, error.add_((published - denoised).square_()).clamp_(max=1)
-        if evidence is None:
-            return [denoised, error]
-        helped = (1 + evidence.weights[:, 0, 0]).repeat_interleave(2, 1).repeat_interleave(2, 2)
-        return [denoised, error, helped[:, : images.shape[1], : images.shape[2]]]
+        return denoised, error
 
     def finish(
         self,
         planes: Stabilised,
         estimates: Sequence[Tensor],
-        strength: float,
-        outputs: Sequence[str],
+        plan: Plan,
     ) -> dict[str, Tensor]:
         """The named outputs, in the image's units."""
-        stabiliser, (denoised, error, *helped) = self.stabiliser, estimates
+        strength, outputs = plan.settings.strength, plan.outputs
+        stabiliser, (denoised, error) = self.stabiliser, estimates
         if stabiliser.is_guarded:
             mend(planes.noisy, denoised, error, self.correlation)
             change = (denoised - planes.noisy).clamp_(-_LARGEST_CHANGE, _LARGEST_CHANGE)
@@ -102,7 +109,7 @@ class Pipeline:
             # A colour network is chosen for the paper's figures, which colour noise would spoil.
             doubt: Tensor | float = 0.0
             if self.denoiser.row.samples == 1:
-                doubt = doubt_of(error, next(iter(helped), None), self.correlation.coarse_deviation)
+                doubt = doubt_of(error, bool(plan.series), self.correlation.coarse_deviation)
             expected.clamp_(*limits)
             raw = (
                 expected.where(planes.kept, planes.working)
@@ -114,14 +121,17 @@ class Pipeline:
         removed = awkward.overwritten(planes.working - result, planes.kept, 0).mul_(stabiliser.unit)
         # Taken from the raw pixel, so that what was not changed comes back to the last bit.
         found = {"result": planes.raw.sub(removed, alpha=strength)}
-        if "uncertainty" in outputs:
+        if not {"uncertainty", "predicted error"}.isdisjoint(outputs):
             # Whatever moves a pixel from its expected value adds to its expected error.
-            variance = deviation.square_()
-            squared = torch.where(
-                planes.kept, variance, variance * error + (result - expected).square_()
-            )
-            found["uncertainty"] = torch.hypot(
-                squared.sqrt_().mul_(stabiliser.unit), (1 - strength) * removed
-            )
-            found["uncertainty"].masked_fill_(~planes.raw.isfinite(), torch.nan)
-        return found
+            error = error + ((result - expected) / deviation).nan_to_num_(0, 0, 0).square_()
+            for name, squared in (
+                ("predicted error", error),
+                ("uncertainty", with_unseen_detail(error, bool(plan.series))),
+            ):
+                sigma = (
+                    squared.masked_fill(planes.kept, 1).sqrt_().mul_(deviation * stabiliser.unit)
+                )
+                found[name] = sigma.hypot_((1 - strength) * removed).masked_fill_(
+                    ~planes.raw.isfinite(), torch.nan
+                )
+        return {name: found[name] for name in outputs}

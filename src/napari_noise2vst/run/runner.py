@@ -155,9 +155,7 @@ class Runner:
         self, pipeline: Pipeline, window: Window, region: Window, noisy: Tensor, company: Company
     ) -> Tensor:
         """The network's outputs over what `region` reads, tile by tile."""
-        estimates = noisy.new_empty(
-            2 + bool(company), len(noisy), *(len(region.padded[axis]) for axis in "YX")
-        )
+        estimates = noisy.new_empty(2, len(noisy), *(len(region.padded[axis]) for axis in "YX"))
         for tile in self.plan.network.cut(region.padded, dict.fromkeys("YX", self.tile)):
             evidence = None
             if company:
@@ -179,7 +177,7 @@ class Runner:
         company = Company(axes, list(fellows.values()), plan.sample_of(first))
         estimates = self._estimate(pipeline, window, region, planes.noisy, company)
         near = planes[:, *region.within(window)[1]]
-        outputs = pipeline.finish(near, estimates.unbind(), plan.settings.strength, plan.outputs)
+        outputs = pipeline.finish(near, estimates.unbind(), plan)
         return {name: output[:, *region.inner] for name, output in outputs.items()}
 
     def _at_once(self, window: Window, parcel: Parcel) -> Outputs:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.noise.mosaics import SITES, is_a_mosaic, sites_apart
-from napari_noise2vst.noise.sample import Sample, prepare
+from napari_noise2vst.noise.sample import prepare
 from napari_noise2vst.vst.refinement import Refinement, Score
 from napari_noise2vst.vst.start import closed_form
 from napari_noise2vst.vst.suitability import level_of
@@ -28,19 +28,16 @@ def is_better(score: Score, best: Score, standard_errors: float = _STANDARD_ERRO
     return bool(gain.mean() > standard_errors * gain.std() / len(gain) ** 0.5)
 
 
-def _right_way_up(
-    sample: Sample, start: Transform, denoiser: Denoiser, seed: int
-) -> tuple[Refinement, Score]:
+def _right_way_up(refinement: Refinement) -> Score:
     """The built-in network expects bright things on a dark ground."""
-    refinement = Refinement(sample, start, denoiser, seed)
     score = refinement.score()
     denoised = score.denoised[refinement.usable][::5]
     if ((denoised - denoised.mean()) ** 3).mean() < 0 and score.tells_of_the_noise:
         refinement.turn_over()
         if is_better(negative := refinement.score(), score):
-            return refinement, negative
+            return negative
         refinement.turn_over()
-    return refinement, score
+    return score
 
 
 def _learn(
@@ -50,11 +47,12 @@ def _learn(
     if sample is None:
         finite = patches[np.isfinite(patches)]
         return Transform.unchanged(float(finite.min()), float(finite.max()))
-    start = closed_form(sample)
+    start, is_bent = closed_form(sample)
     if start.noiseless:
         return start
     yield FitStep(start, (), MOST_ROUNDS + 1)
-    refinement, best = _right_way_up(sample, start, denoiser, seed)
+    refinement = Refinement(sample, start, denoiser, seed, is_bent)
+    best = _right_way_up(refinement)
     losses, is_learning = [best.loss], False
     # Correlated noise has tails that pass any blind spot, and the loss rewards keeping them.
     can_learn = start.correlation.reach == (0, 0) and best.tells_of_the_noise
@@ -64,7 +62,7 @@ def _learn(
         for _ in range(_LATER_STEPS if is_learning else _FIRST_STEPS):
             refinement.step()
         score = refinement.score()
-        if is_better(score, best, 0 if is_learning else _STANDARD_ERRORS):
+        if is_better(score, best, 0 if is_learning or is_bent else _STANDARD_ERRORS):
             best, is_learning, patience = score, True, 2
         else:
             refinement.slow_down()

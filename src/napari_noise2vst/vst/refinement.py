@@ -28,7 +28,8 @@ _BRIGHTEST_SCORED = 1.5  # Of the ordinary range: one bead's error would outweig
 # In noise variances. Above it a hidden pixel's error is detail that cannot be guessed from its
 # neighbours, and the steps would answer with a blur.
 _MOSTLY_NOISE = 1.8
-_LEAST_CHANGE = -0.05  # Of the log slope. Structure only adds to a variance, so it is seldom low.
+# Of the log slope. Structure only adds to a variance, so it is seldom low, except beside a knee.
+_LEAST_CHANGE, _LEAST_CHANGE_IF_BENT = -0.05, -0.2
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ class Score:
 
 
 class Refinement:
-    def __init__(self, sample: Sample, start: Transform, denoiser: Denoiser, seed: int) -> None:
+    def __init__(
+        self, sample: Sample, start: Transform, denoiser: Denoiser, seed: int, is_bent: bool = False
+    ) -> None:
         self.sample, self.start, self.denoiser = sample, start, denoiser
         knots = torch.from_numpy((start.knots - sample.origin) / sample.unit).float()
         self.knots = knots.to(denoiser.device)
@@ -62,6 +65,7 @@ class Refinement:
         spikes &= not start.patterned
         self.patches = awkward.filled(sample.patches, spikes).to(denoiser.device)
         self.usable = (sample.present & ~sample.saturated & ~spikes).to(denoiser.device)
+        self.least_change = _LEAST_CHANGE_IF_BENT if is_bent else _LEAST_CHANGE
         self.scored_offset = self._offset()
 
     def _tensor(self, array: Any) -> Tensor:
@@ -82,7 +86,7 @@ class Refinement:
         return np.cumsum(brightness - 0.8 * brightness.min() + 1e-9), brightness.shape
 
     def _change(self) -> Tensor:
-        return (self.basis * self.coefficients).sum(1).clamp(min=_LEAST_CHANGE)
+        return (self.basis * self.coefficients).sum(1).clamp(min=self.least_change)
 
     def _values(self) -> Tensor:
         values = from_rises(self.log_rises.new_zeros(()), self.log_rises + self._change())

@@ -25,6 +25,7 @@ _ROUNDS, _FINE_GROUPS = 4, 24
 _LARGEST_CORRECTION = 9.0  # Of the variance, in one round.
 _BIN, _NARROW, _WIDE = 0.04, 0.15, 0.6  # In noise deviations.
 _PRIOR_COUNT = 30.0  # In each bin, so that a sparse tail moves nothing.
+_MOSTLY_NOISE = 0.8  # Of the levels of brightness. With fewer, texture would be evened out too.
 _DOUBT = 1.0  # A measurement of this weight is followed halfway.
 
 
@@ -82,15 +83,17 @@ def evened(sample: Sample, noise: Noise, curve: VarianceCurve) -> Callable[[Floa
     return lambda levels: curve(levels) * inside(levels)
 
 
-def closed_form(sample: Sample) -> Transform:
-    """It has no inverse correction yet."""
+def closed_form(sample: Sample) -> tuple[Transform, bool]:
+    """The start, without an inverse correction, and whether the detector's response may be bent."""
     split, span = blocks.split(sample), (sample.origin, sample.brightest)
     if (noise := noise_of(sample, split)) is None:
-        return Transform.unchanged(*span)
+        return Transform.unchanged(*span), False
     curve = fit_curve(noise.measured)
-    is_bent = not curve.is_a_line and noise.blocks.groups == split.groups
+    is_bent = not (curve.is_a_line or noise.is_patterned) and len(
+        noise.blocks.groups
+    ) > _MOSTLY_NOISE * len(split.groups)
     knots, values = stabilising_spline(evened(sample, noise, curve) if is_bent else curve)
-    return Transform(
+    start = Transform(
         knots=sample.to_image_units(knots),
         values=values,
         bias=np.zeros_like(values),
@@ -101,3 +104,4 @@ def closed_form(sample: Sample) -> Transform:
         profile=finest_profile(sample, split),
         patterned=noise.is_patterned,
     )
+    return start, curve.strays > 0
