@@ -50,7 +50,7 @@ def sites_apart(mosaic: Image) -> Image:
     return result
 
 
-def defaults(data: Path, verdicts: Verdicts) -> None:
+def photographs(data: Path, verdicts: Verdicts) -> None:
     pairs = kodak(data)
     apart, together = (
         np.mean([score(n2v.denoise(counts, axes=axes), light) for counts, light in pairs])
@@ -65,10 +65,14 @@ def defaults(data: Path, verdicts: Verdicts) -> None:
     verdicts.check(
         f"as mosaics, dB over the sites apart ({apart:.2f})", together - apart, least=0.5
     )
+
+
+def phone(data: Path, verdicts: Verdicts) -> None:
     noisy, truth = (
         scoring.read_png(data / "colour" / f"sidd_{kind}.png") for kind in ("noisy", "gt")
     )
     found = scoring.psnr(n2v.denoise(noisy, axes="YXS").clip(0, 255), truth, 255)
+    print(f"       SIDD's raw mean lies {truth.mean() - noisy.mean():.1f} below its truth's")
     verdicts.check(f"SIDD (raw, {scoring.psnr(noisy, truth, 255):.2f})", found, least=27)
 
 
@@ -90,7 +94,8 @@ def published(pairs: list[tuple[Image, Image]], recipe: str, verdicts: Verdicts)
 if __name__ == "__main__":
     options = scoring.arguments(__doc__, paper="also run the paper's recipe, which takes minutes")
     checked = Verdicts()
-    defaults(options.data, checked)
+    photographs(options.data, checked)
+    phone(options.data, checked)
     published(kodak(options.data), "fast", checked)
     if options.paper:
         published(kodak(options.data)[:1], "paper", checked)

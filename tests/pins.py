@@ -3,6 +3,7 @@
 After a change that is meant to alter results, renew them with `python tests/pins.py`.
 """
 
+import os
 from pathlib import Path
 
 import dask.array as da
@@ -44,4 +45,5 @@ def pinned_part(result):
 
 
 if __name__ == "__main__":
+    os.environ["NOISE2VST_FLOAT32"] = "1"
     np.savez_compressed(FILE, **{name: pinned_part(case()) for name, case in CASES.items()})

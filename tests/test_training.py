@@ -7,21 +7,40 @@ from safetensors.torch import load_file
 
 from napari_noise2vst.networks.builtin import BuiltinNetwork
 
-TRAIN = Path(__file__).parents[1] / "training" / "train.py"
+TRAINING = Path(__file__).parents[1] / "training"
 
 
-def train(output, stages):
-    sizes = ["--stages", str(stages), "--steps", "3", "--scenes", "1", "--pool", "2", "--float32"]
-    subprocess.run([sys.executable, TRAIN, "--output", output, *sizes], check=True)
+def train(output, *options):
+    sizes = ["--stages", "1", "--steps", "3", "--scenes", "1", "--pool", "2", "--float32"]
+    subprocess.run(
+        [sys.executable, TRAINING / "train.py", "--output", output, *sizes, *options], check=True
+    )
     return load_file(output)
 
 
 def test_training_repeats_from_its_seed_and_resumes_where_it_stopped(tmp_path):
-    whole, first = (
-        train(tmp_path / "whole.safetensors", 2),
-        train(tmp_path / "parts.safetensors", 1),
-    )
-    resumed = train(tmp_path / "parts.safetensors", 2)
+    whole = train(tmp_path / "whole.safetensors")
+    first = train(tmp_path / "parts.safetensors", "--until", "1")
+    resumed = train(tmp_path / "parts.safetensors")
     BuiltinNetwork().load_state_dict(whole)
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
     assert not torch.equal(first["gate.verdict.weight"], whole["gate.verdict.weight"])
+
+
+def test_a_late_stage_has_a_teacher_and_learns_colour(random_weights, monkeypatch):
+    monkeypatch.setenv("NOISE2VST_WEIGHTS", str(random_weights))
+    monkeypatch.syspath_prepend(TRAINING)
+    import batches
+    import train as training
+
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        network, library = (
+            training.new_network(),
+            torch.rand(4, batches.SCENE_SIZE, batches.SCENE_SIZE),
+        )
+        before = network.colour_gate.fine.weight.clone()
+        course = training.Course(seed=0, stages=14, steps=2, scenes=4, pool=2, bfloat16=False)
+        losses = training.train_stage(network, library, course, training.FIRST_TAUGHT_STAGE)
+    assert losses.shape == (3,) and losses.isfinite().all()
+    assert not torch.equal(network.colour_gate.fine.weight, before)

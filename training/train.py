@@ -128,7 +128,7 @@ def train_stage(network: BuiltinNetwork, library: Tensor, course: Course, stage:
     return total / course.steps
 
 
-def train(course: Course, output: Path) -> None:
+def train(course: Course, output: Path, until: int | None) -> None:
     checkpoint = output.with_suffix(".checkpoint")
     torch.manual_seed(course.seed)
     network = new_network()
@@ -138,7 +138,7 @@ def train(course: Course, output: Path) -> None:
     else:
         state = {"library": batches.library_of(course.scenes), "stages": 0}
     torch.set_num_threads(1)
-    for stage in range(state["stages"], course.stages + 1):
+    for stage in range(state["stages"], until or course.stages + 1):
         started = time.monotonic()
         torch.manual_seed(course.seed + 1 + stage)
         found = train_stage(network, state["library"], course, stage).tolist()
@@ -160,8 +160,9 @@ if __name__ == "__main__":
     add = parser.add_argument
     add("--output", type=Path, default=Path(networks.__file__).with_name("builtin.safetensors"))
     add("--seed", type=int, default=0)
-    add("--stages", type=int, default=14)
+    add("--stages", type=int, default=14, help="before the polishing one")
     add("--steps", type=int, default=2500, help="in each stage")
+    add("--until", type=int, help="stop after this stage, to go on later")
     add("--scenes", type=int, default=4600)
     add("--pool", type=int, default=120, help="how many series are kept at hand")
     add("--float32", action="store_true", help="faster on a processor without bfloat16")
@@ -170,4 +171,4 @@ if __name__ == "__main__":
     torch.set_default_device(options.device)
     torch.set_flush_denormal(True)  # The far tails of blurs would slow a CPU severalfold.
     sizes = (options.stages, options.steps, options.scenes, options.pool)
-    train(Course(options.seed, *sizes, not options.float32), options.output)
+    train(Course(options.seed, *sizes, not options.float32), options.output, options.until)

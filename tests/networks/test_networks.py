@@ -2,6 +2,7 @@ import json
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -56,7 +57,7 @@ def test_builtin_is_small_and_ignores_offsets():
     assert finish(weights.locate(NETWORKS["builtin"], None)).stat().st_size < 3e6
     denoiser, image = finish(load_denoiser("builtin", "cpu")), torch.randn(1, 64, 64)
     plain, raised = (denoiser(image + offset, Correlation(), SPAN) - offset for offset in (0, 100))
-    assert torch.allclose(plain, raised, atol=0.01)
+    assert (plain - raised).std() < 0.006
     assert plain.std() < 0.15
 
 
@@ -111,9 +112,10 @@ def test_a_card_that_does_not_work_is_passed_over_with_the_reason(monkeypatch, c
         choose_device("cuda")
 
 
-def test_a_process_that_chose_its_own_precision_still_works_and_keeps_it(monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "tf32")
-    monkeypatch.setattr(torch.backends.cudnn.rnn, "fp32_precision", "ieee")
+def test_a_process_that_chose_its_own_precision_still_works_and_keeps_it(request):
+    for layer, chosen in ((torch.backends.cudnn.conv, "tf32"), (torch.backends.cudnn.rnn, "ieee")):
+        request.addfinalizer(partial(setattr, layer, "fp32_precision", layer.fp32_precision))
+        layer.fp32_precision = chosen
     with devices.repeatable(torch.device("cuda")):
         assert (torch.backends.cudnn.conv.fp32_precision, torch.backends.cudnn.deterministic) == (
             "ieee",

@@ -206,12 +206,12 @@ def test_a_peak_in_the_spectrum_is_a_pattern(amplitude, expected):
 
 
 @pytest.mark.parametrize(
-    ("off_the_line", "expected"), [([0.4, 0.4], True), ([0, 3], True), ([0.5, -0.5], False)]
+    ("off_the_line", "expected"), [([0.4, 0.4], 0), ([0, 3], 1), ([0.5, -0.5], 2)]
 )
-def test_two_pure_measurements_off_the_line_mean_a_bent_response(off_the_line, expected):
+def test_only_pure_measurements_far_off_the_line_tell_of_a_bent_response(off_the_line, expected):
     assert (
-        curve.lies_on_the_line(np.array([*off_the_line, 9]), np.array([True, True, False]))
-        is expected
+        curve.strays_from_the_line(np.array([*off_the_line, 9]), np.array([True, True, False]))
+        == expected
     )
 
 
@@ -246,8 +246,8 @@ def test_areas_of_one_value_are_labels(side, expected):
 def test_a_photon_is_one_pixel_wide_along_some_axis(along_y, along_x, expected):
     events = 1000.0 * (np.random.default_rng(0).random(WHITE.shape) < 0.02)
     found = blocks_of(WHITE + ndimage.gaussian_filter(events, (0, along_y, along_x)))
-    assert (np.mean(spots.show_specimen(found, is_raw=False)) > 0.4) == expected
-    assert not any(spots.show_specimen(blocks_of(WHITE), is_raw=True))
+    assert (np.mean(spots.show_specimen(found, is_patterned=False)) > 0.4) == expected
+    assert not any(spots.show_specimen(blocks_of(WHITE), is_patterned=True))
 
 
 @pytest.mark.parametrize(("kurtosis", "expected"), [(4.4, False), (4.6, True)])

@@ -144,6 +144,6 @@ def test_a_fit_of_an_rgb_image_in_format_1_still_works():
 
 
 def test_photographs_reach_their_figures(data, published_ffdnet):
-    colour.defaults(data, verdicts := Verdicts())
+    colour.photographs(data, verdicts := Verdicts())
     colour.published(colour.kodak(data)[:1], "fast", verdicts)
     assert verdicts.missed == []

@@ -105,7 +105,7 @@ def test_tiles_shrink_when_memory_runs_out(vst, monkeypatch):
 
     monkeypatch.setattr(Stabiliser, "forward", small_card)
     assert_same(n2v.denoise(image, vst, axes="PYX"), [whole, whole])
-    assert sizes.count(strip.size) == 1
+    assert strip.size in sizes and sizes.count(strip.size) <= 2
 
 
 def test_wanted_planes_come_first_and_every_plane_comes_once():

@@ -37,11 +37,15 @@ class Head(nn.Conv2d):
         # F.pad's gradient adds in no fixed order on CUDA, and fits must repeat exactly.
         padded = torch.cat([input[:, :, :1], input, input[:, :, -1:]], 2)
         padded = channels_last(torch.cat([padded[..., :1], padded, padded[..., -1:]], 3))
-        # Only differences are small enough for reduced precision.
-        with torch.autocast("cpu", enabled=False):
-            features = F.conv2d(padded, weight, self.bias if deviation is None else None)
-        if torch.is_autocast_enabled("cpu"):
+        bias = self.bias if deviation is None else None
+        if torch.is_autocast_enabled("cpu") and padded.is_cpu:
+            # Only differences are small enough for reduced precision. torch would take another
+            # algorithm for small tiles, and its last bit changes how all later layers round.
+            with torch.autocast("cpu", enabled=False):
+                features = torch.mkldnn_convolution(padded, weight, bias, (0, 0), (1, 1), (1, 1), 1)
             features = features.bfloat16()
+        else:
+            features = F.conv2d(padded, weight, bias)
         if deviation is None:
             return features
         return features.mul_((1 / deviation).to(features.dtype)).add_(

@@ -66,7 +66,7 @@ def best_line(
         log_base = (trust * errors).sum(1, keepdims=True) / trust.sum(1, keepdims=True)
     cost = (weights * np.log1p(((errors - log_base) / _SCATTER) ** 2)).sum(1)
     cost += _PREFERENCE_FOR_FLAT * weights.mean() * np.log1p(_STEEPNESSES)
-    cost[_STEEPNESSES * (below - _NOISE_REACH * np.exp(log_variance.max() / 2)) > 1] = np.inf
+    cost[_STEEPNESSES * (below - _NOISE_REACH * np.exp(log_variance.min() / 2)) > 1] = np.inf
     best = np.argmin(cost)
     return float(cost[best]), float(np.exp(log_base[best, 0])), float(_STEEPNESSES[best])
 

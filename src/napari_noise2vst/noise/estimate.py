@@ -37,7 +37,8 @@ _EDGES_OVER_FINEST = 2  # In a drawing even the flattest blocks that vary are mo
 _PERFECTLY_FLAT = 0.15  # and this share of its blocks does not vary at all.
 _ON_BOTH_AXES, _DARK = 0.1, 2  # A correlation, and how many groups make the background.
 _MOST_SCATTER = 0.49  # Correlated noise has 0.36 to 0.45; cells at a third of Nyquist have more.
-_ENLARGED = 0.65  # So correlated that little fine energy is left, which then scatters too.
+_ENLARGED, _MOST_IF_ENLARGED = 0.65, 0.85  # So correlated, the little fine energy scatters by 0.7.
+_MOSTLY_EMPTY = 0.3  # Of the blocks. Beads on a background without a photon leave no noise to see.
 _WHITER = 0.4  # Of the log height. Real correlated noise has over 0.6 in the darkest blocks.
 _LEVEL_WITHIN, _STANDARD_ERRORS = 1.03, 2  # White noise stays within their sum.
 
@@ -81,13 +82,17 @@ def estimate_spectrum(blocks: Blocks, step: float, is_raw: bool = False) -> Spec
     weaker = min(found.correlation.y[0], found.correlation.x[0])
     if weaker < _EXPLAINS_A_HUMP and hump_is_noise(blocks, levellest, step):
         found = hump_spectrum(blocks, levellest.pooled)
+    flat_share = float(np.mean(blocks.mean_energy(HIGHER > 0) == 0))
     is_correlated = found.correlation != Correlation() and not is_raw
     if (weaker := min(found.correlation.y[0], found.correlation.x[0])) > _ON_BOTH_AXES:
         is_correlated &= not is_white_in_the_dark(found.shape, levellest.heights[:_DARK].min())
-        is_correlated &= weaker > _ENLARGED or scatter(blocks) <= _MOST_SCATTER
+        is_correlated &= flat_share < _MOSTLY_EMPTY
+        is_correlated &= scatter(blocks) <= (
+            _MOST_IF_ENLARGED if weaker > _ENLARGED else _MOST_SCATTER
+        )
     if is_correlated and can_be_noise(found.correlation, smoothest.unevenness):
         return found
-    if is_a_drawing(levellest.heights.min(), float(np.mean(blocks.mean_energy(HIGHER > 0) == 0))):
+    if is_a_drawing(levellest.heights.min(), flat_share):
         return None
     return replace(
         independent(blocks), band=widest_level_band(levellest.pooled, blocks.frequency, count)
@@ -104,14 +109,14 @@ class Noise:
 
 def noise_of(sample: Sample, blocks: Blocks) -> Noise | None:
     """What the noise of `sample`, which was split into `blocks`, is like; None if it has none."""
-    specimen = spots.show_specimen(blocks, sample.is_raw)
+    tapered = split_tapered(sample)
+    floor = tapered and floor_under_pattern(tapered)
+    specimen = spots.show_specimen(blocks, sample.is_raw or bool(floor))
     shown = spots.without(blocks, specimen)
     if (spectrum := estimate_spectrum(shown, sample.step, sample.is_raw)) is None:
         return None
-    # Enlarging leaves side lobes in the spectrum, which are no pattern.
-    is_enlarged = min(spectrum.correlation.y[0], spectrum.correlation.x[0]) > _ENLARGED
-    tapered = None if is_enlarged else split_tapered(sample)
-    floor = tapered and floor_under_pattern(tapered)
+    if min(spectrum.correlation.y[0], spectrum.correlation.x[0]) > _ENLARGED:
+        floor = None  # Enlarging leaves side lobes in the spectrum, which are no pattern.
     if tapered and floor:
         spectrum = floor
         shown = spots.without(tapered, spots.at_like_brightness(specimen, blocks, tapered))

@@ -10,6 +10,7 @@ from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter
 
 from napari_noise2vst.noise.blocks import FINE, FINER, FINEST, SIDE, Blocks
 from napari_noise2vst.noise.records import Floats
@@ -17,42 +18,60 @@ from napari_noise2vst.noise.spectrum import MIDDLE
 from napari_noise2vst.noise.variance import flat_blocks
 
 _CONCENTRATED = 4.5  # The kurtosis of the finest detail. Gaussian noise has 3.3, a spot 8 or more.
-_SLOPED = 1.2  # Middling over fine energy along an axis: 2 for a spot half a pixel wide.
+_SLOPED = 1.45  # Middling over fine energy: 2 for a spot half a pixel wide, 1.3 for a faint one.
 _TEXTURED = 3.0  # Middling over the finest energy. FMD's flat blocks stay below it.
 _LEVEL, _CHANCE = 1.15, 1.0  # White noise stays within the first and the second's standard error.
 _EVEN = 0.55  # The deviation of the log energy between blocks: 0.4 for noise.
+_VALLEY = 0.5  # In log energy: stripes on a few beads make one, too small a share to be a pattern.
+_ALIKE = 0.1  # Of the variance. Weaker groups have no say in a common spectrum.
+_ABOVE_THE_REST = 2.0  # Times the quietest group's variance.
 _FEW_PHOTONS = 3.0  # A pixel, were it noise. With more, as on a bright bead, it is.
 
 
-def is_wider_than_a_pixel(energies: NDArray[np.float32]) -> bool:
-    """Along both axes: a scanner's electronics smear a photon along one."""
+def are_wider_than_a_pixel(energies: NDArray[np.float32]) -> bool:
+    """Along both axes: a scanner's electronics smear a photon along one.
+
+    Each is judged among the fine cosines of the other, which a specimen's shapes do not reach.
+    """
     spectrum = energies.mean(0, np.float64) + 1e-30
-    for along in (spectrum, spectrum.T):
-        slopes = [half[1:4].mean() / half[5:].mean() for half in np.hsplit(along, 2)]
-        if np.abs(np.log(slopes)).max() < np.log(_SLOPED + _CHANCE / np.sqrt(len(energies))):
-            return False
-    return True
+    slopes = [along[1:4, 4:].mean() / along[5:, 4:].mean() for along in (spectrum, spectrum.T)]
+    return bool(np.abs(np.log(slopes)).min() > np.log(_SLOPED + _CHANCE / np.sqrt(len(energies))))
 
 
 def is_concentrated(energies: Floats, kurtoses: Floats) -> bool:
     return bool(np.sum(kurtoses * energies**2) > _CONCENTRATED * np.sum(energies**2))
 
 
-def show_specimen(blocks: Blocks, is_raw: bool) -> list[bool]:
-    """For each group, whether even its finest detail is no noise."""
+def show_specimen(blocks: Blocks, is_patterned: bool) -> list[bool]:
+    """For each group, whether even its finest detail is no noise. A pattern hides widths."""
     if blocks.kurtoses is None or blocks.energy.shape[1:] != (SIDE, SIDE):
         return [False] * len(blocks.groups)
-    band, found = blocks.frequency > FINE, []
+    band, rows = blocks.frequency > FINE, []
     fine, coarse = map(blocks.mean_energy, (band, ~band & (blocks.frequency > 0)))
     for group in blocks.groups:
         flat = flat_blocks(fine[group], coarse[group])
         light = blocks.means[group][flat].mean() - blocks.means[blocks.groups[0]].mean()
-        found.append(
-            light**2 < _FEW_PHOTONS * fine[group][flat].mean()
-            and is_concentrated(fine[group][flat], blocks.kurtoses[group][flat])
-            and (is_raw or is_wider_than_a_pixel(blocks.energy[group]))
-        )
-    return found
+        has_few = light**2 < _FEW_PHOTONS * fine[group][flat].mean()
+        has_events = has_few and is_concentrated(fine[group][flat], blocks.kurtoses[group][flat])
+        rows.append((has_few, has_events, fine[group][flat].mean()))
+    few, events, variances = map(np.array, zip(*rows, strict=True))
+    found = np.zeros_like(events)
+    # Small groups are judged together, the strongest first: beneath them may lie stray photons.
+    while (left := events & ~found).any():
+        energies = np.concatenate([blocks.energy[one] for one in compress(blocks.groups, left)])
+        if not (is_patterned or are_wider_than_a_pixel(energies)):
+            break
+        found |= few & (variances >= _ALIKE * variances[left].max())
+    return list(map(bool, found & (events | (variances > _ABOVE_THE_REST * variances.min()))))
+
+
+def has_a_valley(energies: NDArray[np.float32], band: NDArray[np.bool_]) -> bool:
+    """White noise fills the spectrum, so it is no stronger than the quietest part."""
+    spectrum = energies.mean(0, np.float64) + 1e-30
+    quietest = uniform_filter(spectrum, 2)[2:, 2:].min()
+    return bool(
+        np.log(spectrum[band].mean() / quietest) > _VALLEY + 3 * _CHANCE / np.sqrt(len(energies))
+    )
 
 
 def is_level(corner: Floats, beside: Floats) -> bool:
@@ -78,11 +97,12 @@ def hide_white_noise(blocks: Blocks) -> list[bool]:
     )
     energies = np.array([blocks.mean_energy(band) for band in bands])
     for group in blocks.groups:
-        _, _, middle, corner, beside = energies[:, group][:, flat_blocks(*energies[:2, group])]
+        flat = flat_blocks(*energies[:2, group])
+        _, _, middle, corner, beside = energies[:, group][:, flat]
         is_textured = middle.mean() > _TEXTURED * corner.mean()
-        found.append(
-            is_textured and not (is_level(corner, beside) and is_even((corner + beside) / 2))
-        )
+        is_noise = is_level(corner, beside) and is_even((corner + beside) / 2)
+        is_patterned = not is_textured and has_a_valley(blocks.energy[group][flat], bands[0])
+        found.append(bool((is_textured and not is_noise) or is_patterned))
     return found
 
 
@@ -96,12 +116,13 @@ def hide_the_floor(tapered: Blocks, band: NDArray[np.bool_]) -> list[bool]:
 
 
 def without(blocks: Blocks, dropped: Sequence[bool]) -> Blocks:
-    """If all groups are `dropped` the quietest stays, since the noise is at most what it holds."""
-    kept = tuple(compress(blocks.groups, np.logical_not(dropped)))
-    if not kept:
-        finest = blocks.mean_energy(blocks.frequency > FINEST)
-        kept = (min(blocks.groups, key=lambda group: np.median(finest[group])),)
-    return replace(blocks, groups=kept)
+    """The quietest group always stays, since the noise is at most what it holds."""
+    finest = blocks.mean_energy(blocks.frequency > FINEST)
+    quietest = min(blocks.groups, key=lambda group: finest[group].mean())
+    kept = (
+        one for one, goes in zip(blocks.groups, dropped, strict=True) if one == quietest or not goes
+    )
+    return replace(blocks, groups=tuple(kept))
 
 
 def at_like_brightness(verdicts: Sequence[bool], judged: Blocks, others: Blocks) -> list[bool]:

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from napari_noise2vst.noise.mosaics import SITES
+
 REACH = 96
 _CELL = 4
 _NEAR, _FAR = 6.1, 18.0  # Widths in pixels. Narrower costs the noisiest images over 0.7 dB.
@@ -74,6 +76,7 @@ def with_its_light(
 ) -> Tensor:
     """(N, H, W) `denoised`, with the light of `raw`. A pixel of no `deviation` gets none."""
     room = (denoised - limits[0]).minimum(limits[1] - denoised)
+    deviation = deviation * (limits[1] - limits[0]).sign_()
     shares = (
         room.div_(deviation.abs().mul_(_ROOM).add_(1e-20)).clamp_(0.01, 1).mul_(deviation.square())
     )
@@ -89,3 +92,18 @@ def with_its_light(
         denoised, (rate + _FLATTENING * _rate(left - claims * rate, claims, _NEAR)) * doubt
     )
     return plus(nearly, _rate(_cells(raw - nearly), claims, _FAR))
+
+
+def with_each_sites_light(
+    raw: Tensor,
+    denoised: Tensor,
+    deviation: Tensor,
+    limits: tuple[Tensor, Tensor],
+    doubt: Tensor | float,
+) -> Tensor:
+    """The same for a mosaic, whose colours must not lend each other light."""
+    for site in SITES:
+        own, noise = denoised.clone(), torch.zeros_like(deviation)
+        own[site], noise[site] = raw[site], deviation[site]
+        denoised = with_its_light(own, denoised, noise, limits, doubt)
+    return denoised

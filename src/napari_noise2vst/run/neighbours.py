@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from napari_noise2vst.networks.contract import pad_to_grid
@@ -70,10 +71,21 @@ def of_neighbours(
         ring = [one for one in neighbours[at[0]] if first <= one.distance <= last]
         if not ring:
             differences[at] = counts[at] = 0
-        elif all(one.present is None and one.match.down == one.match.right == 0 for one in ring):
+            continue
+        is_in_step = all(one.match.down == one.match.right == 0 for one in ring)
+        masks = [one.present[place] for one in ring if one.present is not None]
+        if is_in_step and not masks:
             difference, counts[at] = _in_step(image, ring, place)
             differences[at].unflatten(0, (2, 2)).copy_(in_quarters(pad_to_grid(difference)))
-        else:
-            whole = (pad_to_grid(part)[None, None] for part in _anyhow(image, ring, place))
-            differences[at], counts[at] = (part[0, 0] for part in as_candidates(*whole))
+            continue
+        whole = _anyhow(image, ring, place)
+        if is_in_step:  # To the last bit what a tile without the holes gets.
+            is_full = torch.stack(masks).amin(0) > 0
+            difference, count = _in_step(image, ring, place)
+            whole = (
+                torch.where(is_full, difference, whole[0]),
+                torch.where(is_full, count, whole[1]),
+            )
+        candidates = as_candidates(*(pad_to_grid(part)[None, None] for part in whole))
+        differences[at], counts[at] = (part[0, 0] for part in candidates)
     return differences, counts

@@ -11,7 +11,7 @@ from torch import Tensor
 from napari_noise2vst.networks.contract import BuiltinDenoiser, Denoiser
 from napari_noise2vst.networks.gate import Evidence
 from napari_noise2vst.noise import awkward
-from napari_noise2vst.run.light import doubt_of, with_its_light
+from napari_noise2vst.run.light import doubt_of, with_each_sites_light, with_its_light
 from napari_noise2vst.run.neighbours import Neighbour, Rectangle, of_neighbours
 from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.samples import Fellow, as_rgb, of_fellows
@@ -117,7 +117,8 @@ class Pipeline:
                 else planes.working
             )
             noise = awkward.overwritten(deviation, planes.kept, 0)
-            result = with_its_light(raw, expected, noise, limits, doubt)
+            keep = with_each_sites_light if stabiliser.transform.sites else with_its_light
+            result = keep(raw, expected, noise, limits, doubt)
         removed = awkward.overwritten(planes.working - result, planes.kept, 0).mul_(stabiliser.unit)
         # Taken from the raw pixel, so that what was not changed comes back to the last bit.
         found = {"result": planes.raw.sub(removed, alpha=strength)}

@@ -39,6 +39,10 @@ class Plan:
     def is_rgb(self) -> bool:
         return self.sizes.get("S", 1) >= RGB
 
+    @property
+    def has_several_planes(self) -> bool:
+        return any(size > 1 for axis, size in self.sizes.items() if axis not in "CSYX")
+
     def sample_of(self, plane: Plane) -> int:
         return dict(zip((a for a in self.sizes if a not in "YX"), plane, strict=True)).get("S", 0)
 

@@ -101,9 +101,7 @@ class Runner:
 
         def survey_of(plane: Plane) -> Survey:
             fitted = self.fitted[plan.sample_of(plane)]
-            return surveys.get(plane) or survey(
-                parcel[plane].probes, fitted, self.builtin, is_series
-            )
+            return surveys.get(plane) or survey(parcel[plane].probes, fitted, self.builtin, plan)
 
         def prepare(planes: list[Plane]) -> None:
             found = {plane: survey_of(plane) for plane in planes}

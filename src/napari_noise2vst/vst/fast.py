@@ -59,7 +59,7 @@ def _learn(
     patience = 1
     for _ in range(rounds * can_learn):
         yield FitStep(best.transform, tuple(losses), MOST_ROUNDS + 1)
-        for _ in range(_LATER_STEPS if is_learning else _FIRST_STEPS):
+        for _ in range(_LATER_STEPS if is_learning or is_bent else _FIRST_STEPS):
             refinement.step()
         score = refinement.score()
         if is_better(score, best, 0 if is_learning or is_bent else _STANDARD_ERRORS):
@@ -88,5 +88,7 @@ def fit_fast(
         # A site alone has few pixels and a narrow range, so it scales what all four show.
         level = level_of(together, patches[site])
         noisier = np.clip(level.typical if level else 1, 1 / _MOST_UNLIKE, _MOST_UNLIKE)
-        sites.append(replace(together, values=together.values / noisier))
+        sites.append(
+            replace(together, values=together.values / noisier, bias=together.bias * noisier**2)
+        )
     return replace(together, sites=tuple(sites), patterned=True)

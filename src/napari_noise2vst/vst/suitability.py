@@ -75,7 +75,9 @@ def _prepared(transform: Transform, patches: NDArray[Any]) -> Sample | None:
 
 def level_of(transform: Transform, probes: NDArray[Any]) -> Level | None:
     """None for a plane that is blank or tiny."""
-    sample = glimpse(_as_fitted(transform, probes), transform.guards, transform.span)
+    if min((probes := _as_fitted(transform, probes)).shape[1:]) < 2:
+        return None
+    sample = glimpse(probes, transform.guards, transform.span)
     split = blocks.split(sample, _GLIMPSED)
     if transform.profile is None or len(split.means) < _FEWEST_TO_COMPARE:
         return None
