@@ -1,17 +1,22 @@
-"""Retake the walk-through's pictures. Needs a display, Java, and Debian's libij-java."""
+"""Retake the manual's pictures. Needs a display, Java, and Debian's libij-java."""
 
 import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from unittest.mock import patch
 
+import imagecodecs
+import numpy as np
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QFileDialog
+from scipy import ndimage
 
+import napari_noise2vst as n2v
 from napari_noise2vst.gui.__main__ import open_demo
 
 IMAGES = Path(__file__).with_name("images")
-MACRO = 'open("{}"); Stack.setSlice(3); setLocation(0, 0); run("Properties...");'
+MACRO = 'open("{}"); Stack.setFrame(3); setLocation(0, 0); run("Properties...");'
 
 
 def wait_until(is_over: Callable[[], object]) -> None:
@@ -19,47 +24,63 @@ def wait_until(is_over: Callable[[], object]) -> None:
         QTest.qWait(50)
 
 
+def invented_structure() -> None:
+    """A sheet of cells at under one photon a pixel: raw, one frame alone, as a series, and true."""
+    random = np.random.default_rng(0)
+    seeds = np.indices((11, 11)).reshape(2, -1) * 14 + random.integers(9, size=(2, 121))
+    outside = np.ones((150, 150), bool)
+    outside[*seeds] = False
+    _, (y, x) = ndimage.distance_transform_edt(outside, return_indices=True)
+    walls = ndimage.morphological_gradient(150 * y + x, 2) > 0
+    truth = 0.35 + 1.1 * ndimage.gaussian_filter(1.0 * walls, 1.1)
+    frames = random.poisson(truth, (25, 150, 150))
+    panels = (frames[12] / 2, n2v.denoise(frames[12]), n2v.denoise(frames, axes="TYX")[12], truth)
+    shown = [
+        np.pad(((one - 0.25) / 0.85).clip(0, 1), ((0, 0), (0, 2)), constant_values=1)
+        for one in panels
+    ]
+    picture = (255 * np.hstack(shown)[:, :-2]).astype(np.uint8)
+    imagecodecs.imwrite(IMAGES / "invented.png", ndimage.zoom(picture, 4 / 3, order=0))
+
+
+def in_imagej(path: Path) -> None:
+    command = ["java", "-jar", "/usr/share/java/ij.jar", "-port0", "-eval", MACRO.format(path)]
+    with subprocess.Popen(command) as imagej:
+        QTest.qWait(9000)
+        QApplication.primaryScreen().grabWindow(0, 0, 0, 900, 620).save(str(IMAGES / "imagej.png"))
+        imagej.kill()
+
+
 def main() -> None:
+    invented_structure()
     viewer = open_demo()
-    viewer.window.resize(1366, 740)
     (dock,) = viewer.window.dock_widgets.values()
+    form, panel = dock.form, dock.form.panel
 
     def take(name: str) -> None:
         QTest.qWait(1500)
         viewer.status = ""
         viewer.screenshot(IMAGES / name, canvas_only=False, flash=False)
 
-    wait_until(lambda: "on " in dock.form.sections[0].text())
-    viewer.reset_view()
+    wait_until(lambda: "on " in form.sections[0].text())
     take("opened.png")
-    dock.form.denoise.click()
-    wait_until(dock.form.denoise.isEnabled)
-    take("denoised.png")
+    form.denoise.click()
+    wait_until(form.denoise.isEnabled)
+    panel.compare.click()
+    take("compared.png")
+    panel.compare.click()
+    form.tabs.setCurrentIndex(0)
+    viewer.layers.selection.active = viewer.layers[4]
+    panel.add_uncertainty.click()
+    wait_until(form.denoise.isEnabled)
+    take("uncertainty.png")
     with tempfile.TemporaryDirectory() as folder:
         export = Path(folder) / "cells_denoised.tif"
-        viewer.layers.selection = set(viewer.layers[3:])
-        viewer.layers.save(str(export), selected=True, plugin="napari-noise2vst")
-        dock.form.add_noise.click()
-        viewer.layers.selection.active = viewer.layers[4]
-        dock.form.tabs.setCurrentIndex(1)
-        for layer in viewer.layers:
-            layer.visible = layer.name == "fibres removed noise"
-        take("check.png")
+        with patch.object(QFileDialog, "getSaveFileName", return_value=(str(export), "")):
+            panel.export.click()
+        wait_until(form.denoise.isEnabled)
         viewer.close()
-        command = [
-            "java",
-            "-jar",
-            "/usr/share/java/ij.jar",
-            "-port0",
-            "-eval",
-            MACRO.format(export),
-        ]
-        with subprocess.Popen(command) as imagej:
-            QTest.qWait(12000)
-            QApplication.primaryScreen().grabWindow(0, 0, 0, 900, 620).save(
-                str(IMAGES / "imagej.png")
-            )
-            imagej.kill()
+        in_imagej(export)
 
 
 if __name__ == "__main__":

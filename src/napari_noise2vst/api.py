@@ -45,7 +45,7 @@ def fit(
         The network to fit through. Any may denoise with the result.
     device : {"auto", "cpu", "cuda", "cuda:N", "mps"}
     seed : int
-        The same seed gives the same fit on the same device.
+        The same seed gives the same fit on the same CPU or CUDA device, but not on MPS.
     channels : sequence of int, optional
         Fit only these channels, counted from 0.
 

@@ -10,6 +10,7 @@ from napari_noise2vst.noise import (
     awkward,
     blocks,
     curve,
+    detail,
     drawings,
     estimate,
     hump,
@@ -17,7 +18,6 @@ from napari_noise2vst.noise import (
     patterns,
     sample,
     separable,
-    spots,
     variance,
 )
 from napari_noise2vst.noise.flattest import flattest_of, like_the_rest, scatter, unevenness_of
@@ -246,25 +246,25 @@ def test_areas_of_one_value_are_labels(side, expected):
 def test_a_photon_is_one_pixel_wide_along_some_axis(along_y, along_x, expected):
     events = 1000.0 * (np.random.default_rng(0).random(WHITE.shape) < 0.02)
     found = blocks_of(WHITE + ndimage.gaussian_filter(events, (0, along_y, along_x)))
-    assert (np.mean(spots.show_specimen(found, is_patterned=False)) > 0.4) == expected
-    assert not any(spots.show_specimen(blocks_of(WHITE), is_patterned=True))
+    assert (np.mean(detail.show_specimen(found, is_patterned=False)) > 0.4) == expected
+    assert not any(detail.show_specimen(blocks_of(WHITE), is_patterned=True))
 
 
 @pytest.mark.parametrize(("kurtosis", "expected"), [(4.4, False), (4.6, True)])
 def test_detail_in_a_few_pixels_is_concentrated_whatever_the_quiet_blocks_hold(kurtosis, expected):
-    assert spots.is_concentrated(np.array([1, 1, 100]), np.array([3, 3, kurtosis])) is expected
+    assert detail.is_concentrated(np.array([1, 1, 100]), np.array([3, 3, kurtosis])) is expected
 
 
 @pytest.mark.parametrize(
     ("beside", "count", "expected"), [(1.2, 100, True), (1.3, 100, False), (1.3, 9, True)]
 )
 def test_a_spectrum_that_still_falls_has_not_reached_the_noise(beside, count, expected):
-    assert spots.is_level(np.ones(count), np.full(count, beside)) is expected
+    assert detail.is_level(np.ones(count), np.full(count, beside)) is expected
 
 
 @pytest.mark.parametrize(("spread", "expected"), [(0.5, True), (0.6, False)])
 def test_noise_is_as_strong_in_one_block_as_in_the_next(spread, expected):
-    assert spots.is_even(np.exp([-spread, spread])) is expected
+    assert detail.is_even(np.exp([-spread, spread])) is expected
 
 
 @pytest.mark.parametrize(("contrast", "expected"), [(3, False), (100, True)])
@@ -273,9 +273,9 @@ def test_a_bright_texture_hides_white_noise_and_its_quietest_group_stays(contras
         np.random.default_rng(1).normal(size=WHITE.shape), (0, 0.7, 0.7)
     )
     found = blocks_of(WHITE + contrast * texture)
-    hidden = spots.hide_white_noise(found)
+    hidden = detail.hide_white_noise(found)
     assert bool(np.mean(hidden) > 0.5) is expected
-    assert len(spots.without(found, [True] * len(hidden)).groups) == 1
+    assert len(detail.without(found, [True] * len(hidden)).groups) == 1
 
 
 @pytest.mark.parametrize(("darkest", "expected"), [(3, True), (4, False)])

@@ -29,7 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--denoiser", choices=settings.DENOISERS, default="builtin", help="(default: builtin)")
     add("--recipe", choices=settings.RECIPES, default="fast", help="(default: fast)")
     add("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
-    add("--seed", type=int, default=0, help="the same seed gives the same result (default: 0)")
+    add("--seed", type=int, default=0, help="repeats a result, except on mps (default: 0)")
     add("--weights", type=Path, metavar="FOLDER", help="holds the published networks")
     add("--overwrite", action="store_true", help="replace existing results, but never inputs")
 

@@ -116,7 +116,7 @@ class Form(QWidget):
         self.recipe = ComboBox(
             label="Recipe",
             choices=settings.RECIPES,
-            tooltip="fast takes about a second. paper is the published recipe: it takes minutes "
+            tooltip="fast takes under a second. paper is the published recipe: it takes minutes "
             "and assumes independent noise.",
         )
         self.device = ComboBox(

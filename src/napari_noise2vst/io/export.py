@@ -1,4 +1,4 @@
-"""Exporting: the one path behind the dock's button, napari's Save menu and the command."""
+"""Exporting: the one path behind the dock's button, napari's menu and the command."""
 
 import itertools
 import re

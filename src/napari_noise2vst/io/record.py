@@ -70,15 +70,17 @@ def methods_text(record: Mapping[str, Any]) -> str:
         if record["neighbours"]
         else "Each plane was denoised alone."
     )
+    if "S" in record["axes"] and len(record["channels"]) > 1:
+        together = "The samples of each colour image were denoised together."
+        planes = f"{together} {planes}" if record["neighbours"] else together
     blend = f" The result was blended with the raw image at a strength of {record['strength']:g}."
     return (
         f"Images were denoised with napari-noise2vst {record['version']}, an implementation of "
         "Noise2VST (Herbreteau and Unser, Self-Calibrated Variance-Stabilizing Transformations for "
         "Real-World Image Denoising, ICCV 2025, arXiv:2407.17399). A variance-stabilising "
-        "transform "
-        f"was learned from each channel by the {record['recipe']} recipe with seed "
-        f"{record['seed']}, "
-        f"and the noise was removed with {network}. {planes}{blend * (record['strength'] < 1)}"
+        f"transform was learned from each channel by the {record['recipe']} recipe with seed "
+        f"{record['seed']}, and the noise was removed with {network}. "
+        f"{planes}{blend * (record['strength'] < 1)}"
     )
 
 

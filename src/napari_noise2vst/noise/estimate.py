@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.noise import spots
+from napari_noise2vst.noise import detail
 from napari_noise2vst.noise.blocks import FINE, FINER, FINEST, SIDE, Blocks, split_tapered
 from napari_noise2vst.noise.curve import has_noise
 from napari_noise2vst.noise.flattest import flattest_of, scatter
@@ -111,17 +111,17 @@ def noise_of(sample: Sample, blocks: Blocks) -> Noise | None:
     """What the noise of `sample`, which was split into `blocks`, is like; None if it has none."""
     tapered = split_tapered(sample)
     floor = tapered and floor_under_pattern(tapered)
-    specimen = spots.show_specimen(blocks, sample.is_raw or bool(floor))
-    shown = spots.without(blocks, specimen)
+    specimen = detail.show_specimen(blocks, sample.is_raw or bool(floor))
+    shown = detail.without(blocks, specimen)
     if (spectrum := estimate_spectrum(shown, sample.step, sample.is_raw)) is None:
         return None
     if min(spectrum.correlation.y[0], spectrum.correlation.x[0]) > _ENLARGED:
         floor = None  # Enlarging leaves side lobes in the spectrum, which are no pattern.
     if tapered and floor:
         spectrum = floor
-        shown = spots.without(tapered, spots.at_like_brightness(specimen, blocks, tapered))
-        shown = spots.without(shown, spots.hide_the_floor(shown, floor.band))
+        shown = detail.without(tapered, detail.at_like_brightness(specimen, blocks, tapered))
+        shown = detail.without(shown, detail.hide_the_floor(shown, floor.band))
     elif spectrum.correlation == Correlation():
-        shown = spots.without(shown, spots.hide_white_noise(shown))
+        shown = detail.without(shown, detail.hide_white_noise(shown))
     measured = measure(shown, spectrum)
     return Noise(shown, bool(floor), spectrum, measured) if has_noise(measured) else None

@@ -99,10 +99,9 @@ class ChannelReport:
             *self._help(),
             f"Noise removed: {self.noise_removed:.3g} (RMS, in the image's units). It varied "
             f"{self.unevenness_before:.1f}-fold with brightness, and "
-            f"{self.unevenness_after:.1f}-fold "
-            "once evened out.",
+            f"{self.unevenness_after:.1f}-fold once evened out.",
             f"Correlation between pixels: {shared}. Saturated: {self.saturated:.2%}. "
-            f"Mean intensity: {self.mean_change:+.2%}.",
+            f"Mean intensity: {self.mean_change:+z.2%}.",
         ]
 
     def __str__(self) -> str:
