@@ -119,7 +119,7 @@ def nd_safir(one: series.Series) -> scoring.Image:
     from ndsafir import denoise_poisson_gaussian
 
     gain, offset = np.polyfit(
-        one.truth.ravel(), (one.noisy - one.truth.astype(float)).ravel() ** 2, 1
+        one.truth.astype(float).ravel(), (one.noisy - one.truth.astype(float)).ravel() ** 2, 1
     )
     return denoise_poisson_gaussian(
         one.noisy.astype(np.float32), axes=one.axes, gains=[gain], offsets=[offset], max_iter=4

@@ -5,6 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 CODE_SIZE = 32
+_CAN_FUSE = (
+    torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+)
 
 
 def channels_last(features: Tensor) -> Tensor:
@@ -65,10 +68,28 @@ class Block(nn.Module):
         self.bias = nn.Linear(CODE_SIZE, width)
 
     def forward(self, features: Tensor, code: Tensor) -> Tensor:
+        """`features` are overwritten, unless gradients are being recorded."""
         bias, first = self.bias(code), self.first
-        if len(bias) == 1:  # One noise for the whole batch: the convolution adds it for free.
-            hidden = F.conv2d(features, first.weight, bias[0], 1, first.padding, first.dilation)
-        else:
+        if len(bias) > 1:
             hidden = first(features) + bias[:, :, None, None]
+        elif _CAN_FUSE and features.is_cpu and not torch.is_grad_enabled():
+            return self._fused(features, bias[0])
+        else:  # One noise for the whole batch: the convolution adds it for free.
+            hidden = F.conv2d(features, first.weight, bias[0], 1, first.padding, first.dilation)
         update: Tensor = self.second(hidden.relu_())
         return update.add_(features)
+
+    def _fused(self, features: Tensor, bias: Tensor) -> Tensor:
+        """With the threshold and the sum inside the convolutions, as torch's compiler does."""
+        first, second = (
+            (one.weight.to(features.dtype), (one.padding, (1, 1), one.dilation, 1))
+            for one in (self.first, self.second)
+        )
+        fused = torch.ops.mkldnn
+        hidden = fused._convolution_pointwise(
+            features, first[0], bias.to(features.dtype), *first[1], "relu", [], ""
+        )
+        result: Tensor = fused._convolution_pointwise_.binary(
+            features, hidden, second[0], None, *second[1], "add", None, None, [], None
+        )
+        return result

@@ -84,14 +84,16 @@ def measure_bias(
     )
     weights = hats(np.linspace(low, high, _CELLS), nodes)
     joint = np.bincount(group * _CELLS + own_cell, minlength=_CELLS**2).reshape(_CELLS, _CELLS)
-    system = weights.T @ (joint @ weights)
+    # NumPy would start threads of its own for this, which then spin beside torch's.
+    spread = torch.from_numpy(joint).double() @ torch.from_numpy(weights)
+    system = np.einsum("ci,cj->ij", weights, spread.numpy())
     support, bias = system.sum(1), np.zeros(len(nodes))
     penalty = _smoothing(support)
     # Results are later kept within their local range, which moves the mean of sparse counts.
     for _ in range(_MOST_ROUNDS):
-        shifted = result + (weights @ bias).astype(np.float32)[own_cell]
+        shifted = result + (weights * bias).sum(1).astype(np.float32)[own_cell]
         shortfall = np.bincount(group, target - shifted.clip(floor, ceiling), _CELLS)
-        change = np.linalg.solve(system + penalty, weights.T @ shortfall - penalty @ bias)
+        change = np.linalg.solve(system + penalty, (weights.T * shortfall).sum(1) - penalty @ bias)
         bias += change
         if np.abs(change) @ support < _SETTLED * np.abs(target).sum():
             break
