@@ -14,7 +14,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     text = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
-    assert {"clean", "vst", "lazy"} <= names.keys()
+    assert {"clean", "sigma", "vst", "lazy"} <= names.keys()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
