@@ -22,6 +22,7 @@ from napari_noise2vst.noise import (
 )
 from napari_noise2vst.noise.flattest import flattest_of, like_the_rest, scatter, unevenness_of
 from napari_noise2vst.noise.spectrum import COARSEST, COLUMN, EDGE, INNER, ROW
+from napari_noise2vst.vst.start import can_show_a_bend
 
 WHITE = np.random.default_rng(0).normal(size=(1, 256, 256))
 FREQUENCY = (ROW + COLUMN) / 14
@@ -250,6 +251,14 @@ def test_a_photon_is_one_pixel_wide_along_some_axis(along_y, along_x, expected):
     assert not any(detail.show_specimen(blocks_of(WHITE), is_patterned=True))
 
 
+@pytest.mark.parametrize(("along_y", "expected"), [(0, False), (0.5, True)])
+def test_offset_lines_tear_a_spot_but_not_a_smeared_photon(along_y, expected):
+    events = 1000.0 * (np.random.default_rng(0).random(WHITE.shape) < 0.02)
+    image = ndimage.gaussian_filter(events, (0, along_y, 0.5))
+    image[:, ::2] = np.roll(image[:, ::2], 1, 2)
+    assert detail.are_torn_between_lines(blocks_of(WHITE + image).energy) is expected
+
+
 @pytest.mark.parametrize(("kurtosis", "expected"), [(4.4, False), (4.6, True)])
 def test_detail_in_a_few_pixels_is_concentrated_whatever_the_quiet_blocks_hold(kurtosis, expected):
     assert detail.is_concentrated(np.array([1, 1, 100]), np.array([3, 3, kurtosis])) is expected
@@ -311,3 +320,9 @@ def test_the_line_stays_above_zero_where_the_image_has_pixels(below, slope):
 )
 def test_a_mosaic_alternates_along_both_axes(sites, expected):
     assert mosaics.is_a_mosaic(WHITE + np.tile(sites, (128, 128))) is expected
+
+
+@pytest.mark.parametrize(("deviation", "expected"), [(0.24, True), (0.26, False)])
+def test_a_bend_shows_only_across_several_deviations(deviation, expected):
+    flat = curve.VarianceCurve(0, 0, deviation**2, np.linspace(0, 1, 5), np.zeros(5), 0)
+    assert can_show_a_bend(flat) is expected

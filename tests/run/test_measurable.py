@@ -21,6 +21,25 @@ def test_never_worse_than_raw_and_the_mean_is_kept(case):
     assert error <= 1.02 and keeps_its_light
 
 
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("sharp spots", "offset lines", "camera", 5240, 171),
+        ("sharp spots", "offset lines", "counter", 832, 296),
+        ("beads", "stripes", "camera", 559, 409),
+        ("beads", "stripes", "analogue", 2925, 827),
+        ("beads", "mosaic", "counter", 18487, 714),
+    ],
+    ids=str,
+)
+def test_bright_spots_under_a_pattern_do_not_set_the_noise(case):
+    assert judged(case)[0] <= 1.02
+
+
+def test_single_photons_are_not_taken_for_a_bent_response():
+    assert judged(("cells", "offset lines", "analogue", 0.18338987882440927, 753))[1]
+
+
 @pytest.mark.parametrize("photons", [300, 2000, 20_000])
 def test_bright_undersampled_cells_are_not_taken_for_correlated_noise(photons):
     noisy, truth = expose(light(512)[::2, ::2], photons=photons, gain=1)

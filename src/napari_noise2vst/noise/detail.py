@@ -24,7 +24,7 @@ _LEVEL, _CHANCE = 1.15, 1.0  # White noise stays within the first and the second
 _EVEN = 0.55  # The deviation of the log energy between blocks: 0.4 for noise.
 _VALLEY = 0.5  # In log energy: stripes on a few beads make one, too small a share to be a pattern.
 _ALIKE = 0.1  # Of the variance. Weaker groups have no say in a common spectrum.
-_ABOVE_THE_REST = 2.0  # Times the quietest group's variance.
+_ABOVE_THE_REST, _RIMS = 2.0, 1.25  # Times the quietest group's variance.
 _FEW_PHOTONS = 3.0  # A pixel, were it noise. With more, as on a bright bead, it is.
 
 
@@ -38,8 +38,24 @@ def are_wider_than_a_pixel(energies: NDArray[np.float32]) -> bool:
     return bool(np.abs(np.log(slopes)).min() > np.log(_SLOPED + _CHANCE / np.sqrt(len(energies))))
 
 
+def are_torn_between_lines(energies: NDArray[np.float32]) -> bool:
+    """Offset scan lines make a spot's spectrum a saddle. A photon's has one slope throughout."""
+    spectrum = energies.mean(0, np.float64) + 1e-30
+    enough = _SLOPED + _CHANCE / np.sqrt(len(energies))
+    slopes = (along[1:4].mean(0) / along[5:].mean(0) for along in (spectrum, spectrum.T))
+    return any(slope[6:].mean() < 1 / enough and slope[1:4].mean() > 1 for slope in slopes)
+
+
 def is_concentrated(energies: Floats, kurtoses: Floats) -> bool:
     return bool(np.sum(kurtoses * energies**2) > _CONCENTRATED * np.sum(energies**2))
+
+
+def has_few_photons(
+    blocks: Blocks, group: slice, flat: NDArray[np.bool_], energies: Floats
+) -> bool:
+    """Were the `energies` of the group's `flat` blocks photon noise."""
+    light = blocks.means[group][flat].mean() - blocks.means[blocks.groups[0]].mean()
+    return bool(light**2 < _FEW_PHOTONS * energies[group][flat].mean())
 
 
 def show_specimen(blocks: Blocks, is_patterned: bool) -> list[bool]:
@@ -50,8 +66,7 @@ def show_specimen(blocks: Blocks, is_patterned: bool) -> list[bool]:
     fine, coarse = map(blocks.mean_energy, (band, ~band & (blocks.frequency > 0)))
     for group in blocks.groups:
         flat = flat_blocks(fine[group], coarse[group])
-        light = blocks.means[group][flat].mean() - blocks.means[blocks.groups[0]].mean()
-        has_few = light**2 < _FEW_PHOTONS * fine[group][flat].mean()
+        has_few = has_few_photons(blocks, group, flat, fine)
         has_events = has_few and is_concentrated(fine[group][flat], blocks.kurtoses[group][flat])
         rows.append((has_few, has_events, fine[group][flat].mean()))
     few, events, variances = map(np.array, zip(*rows, strict=True))
@@ -59,10 +74,15 @@ def show_specimen(blocks: Blocks, is_patterned: bool) -> list[bool]:
     # Small groups are judged together, the strongest first: beneath them may lie stray photons.
     while (left := events & ~found).any():
         energies = np.concatenate([blocks.energy[one] for one in compress(blocks.groups, left)])
-        if not (is_patterned or are_wider_than_a_pixel(energies)):
+        if not (
+            is_patterned or are_wider_than_a_pixel(energies) or are_torn_between_lines(energies)
+        ):
             break
         found |= few & (variances >= _ALIKE * variances[left].max())
-    return list(map(bool, found & (events | (variances > _ABOVE_THE_REST * variances.min()))))
+    found &= events | (variances > _ABOVE_THE_REST * variances.min())
+    # The next darker group holds their rims, which would tilt the line through all the rest.
+    rims = few & np.append(found[1:], False) & (variances > _RIMS * variances.min())
+    return list(map(bool, found | rims))
 
 
 def has_a_valley(energies: NDArray[np.float32], band: NDArray[np.bool_]) -> bool:
@@ -106,13 +126,18 @@ def hide_white_noise(blocks: Blocks) -> list[bool]:
     return found
 
 
-def hide_the_floor(tapered: Blocks, band: NDArray[np.bool_]) -> list[bool]:
-    """For each group, whether spots reach the `band` between a pattern's peaks."""
+def hide_the_floor(tapered: Blocks, band: NDArray[np.bool_], suspect: Sequence[bool]) -> list[bool]:
+    """For each group, whether spots reach the `band` between a pattern's peaks.
+
+    One that is `suspect` of holding spots is cleared if the pattern alone made it look so.
+    """
     floor, rest = map(tapered.mean_energy, (band, ~band & (tapered.frequency > 0)))
-    return [
-        not is_even(floor[group][flat_blocks(floor[group], rest[group])])
-        for group in tapered.groups
-    ]
+    found = []
+    for group, is_suspect in zip(tapered.groups, suspect, strict=True):
+        flat = flat_blocks(floor[group], rest[group])
+        has_spots = is_suspect and has_few_photons(tapered, group, flat, floor)
+        found.append(has_spots or not is_even(floor[group][flat]))
+    return found
 
 
 def without(blocks: Blocks, dropped: Sequence[bool]) -> Blocks:

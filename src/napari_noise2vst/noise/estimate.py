@@ -1,6 +1,7 @@
 """Deciding what kind of noise an image has. In doubt it is independent, which removes less."""
 
 from dataclasses import dataclass, replace
+from operator import or_
 
 import numpy as np
 from numpy.typing import NDArray
@@ -119,9 +120,14 @@ def noise_of(sample: Sample, blocks: Blocks) -> Noise | None:
         floor = None  # Enlarging leaves side lobes in the spectrum, which are no pattern.
     if tapered and floor:
         spectrum = floor
-        shown = detail.without(tapered, detail.at_like_brightness(specimen, blocks, tapered))
-        shown = detail.without(shown, detail.hide_the_floor(shown, floor.band))
-    elif spectrum.correlation == Correlation():
-        shown = detail.without(shown, detail.hide_white_noise(shown))
+        suspect = detail.at_like_brightness(specimen, blocks, tapered)
+        hidden = detail.hide_the_floor(tapered, floor.band, suspect)
+        # A mosaic's site is undersampled, so there even smooth spots reach the floor.
+        shown = detail.without(
+            tapered, list(map(or_, hidden, suspect)) if sample.is_raw else hidden
+        )
+    else:
+        whitened = replace(shown, energy=np.divide(shown.energy, spectrum.shape, dtype=np.float32))
+        shown = detail.without(shown, detail.hide_white_noise(whitened))
     measured = measure(shown, spectrum)
     return Noise(shown, bool(floor), spectrum, measured) if has_noise(measured) else None

@@ -26,6 +26,7 @@ _LARGEST_CORRECTION = 9.0  # Of the variance, in one round.
 _BIN, _NARROW, _WIDE = 0.04, 0.15, 0.6  # In noise deviations.
 _PRIOR_COUNT = 30.0  # In each bin, so that a sparse tail moves nothing.
 _MOSTLY_NOISE = 0.8  # Of the levels of brightness. With fewer, texture would be evened out too.
+_LEAST_SPAN = 4.0  # In noise deviations, between the darkest blocks and the brightest.
 _DOUBT = 1.0  # A measurement of this weight is followed halfway.
 
 
@@ -83,15 +84,22 @@ def evened(sample: Sample, noise: Noise, curve: VarianceCurve) -> Callable[[Floa
     return lambda levels: curve(levels) * inside(levels)
 
 
+def can_show_a_bend(curve: VarianceCurve) -> bool:
+    """Among single photons the variance strays by chance, and their histogram has steps."""
+    return bool(_integrate(curve.levels, curve)[-1] > _LEAST_SPAN)
+
+
 def closed_form(sample: Sample) -> tuple[Transform, bool]:
     """The start, without an inverse correction, and whether the detector's response may be bent."""
     split, span = blocks.split(sample), (sample.origin, sample.brightest)
     if (noise := noise_of(sample, split)) is None:
         return Transform.unchanged(*span), False
     curve = fit_curve(noise.measured)
-    is_bent = not (curve.is_a_line or noise.is_patterned) and len(
-        noise.blocks.groups
-    ) > _MOSTLY_NOISE * len(split.groups)
+    is_bent = (
+        not (curve.is_a_line or noise.is_patterned)
+        and len(noise.blocks.groups) > _MOSTLY_NOISE * len(split.groups)
+        and can_show_a_bend(curve)
+    )
     knots, values = stabilising_spline(evened(sample, noise, curve) if is_bent else curve)
     start = Transform(
         knots=sample.to_image_units(knots),
