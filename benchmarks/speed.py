@@ -115,15 +115,15 @@ def rivals(pair: scoring.Pair, verdicts: Verdicts) -> None:
 
 
 def nd_safir(one: series.Series) -> scoring.Image:
-    """Told the true gain and offset, with 4 iterations."""
-    from ndsafir import denoise_poisson_gaussian
+    """With 4 iterations, under the true transform. Its own inverse is biased, and scores less."""
+    from ndsafir import denoise_gaussian
 
-    gain, offset = np.polyfit(
-        one.truth.astype(float).ravel(), (one.noisy - one.truth.astype(float)).ravel() ** 2, 1
-    )
-    return denoise_poisson_gaussian(
-        one.noisy.astype(np.float32), axes=one.axes, gains=[gain], offsets=[offset], max_iter=4
-    )
+    truth = one.truth.astype(float).ravel()
+    gain, offset = np.polyfit(truth, (one.noisy.ravel() - truth) ** 2, 1)
+    counts = one.noisy / gain + offset / gain**2
+    stabilised = scoring.anscombe(counts.clip(-3 / 8)).astype(np.float32)
+    result = denoise_gaussian(stabilised, axes=one.axes, noise_std=1.0, max_iter=4)
+    return gain * scoring.from_anscombe(result) - offset / gain
 
 
 def rivals_on_series(named: dict[str, series.Series]) -> None:
