@@ -1,7 +1,9 @@
 """The command's options, and what it does with them."""
 
 import argparse
+import ctypes
 import logging
+import platform
 import signal
 import sys
 from collections.abc import Sequence
@@ -15,6 +17,7 @@ from napari_noise2vst.errors import InputError
 from napari_noise2vst.settings import ExportOptions, Settings
 
 SOME_FAILED, UNUSABLE, INTERRUPTED = 1, 2, 130
+_M_ARENA_MAX = -8
 
 
 def _channel_list(text: str) -> tuple[int, ...]:
@@ -122,6 +125,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     # tifffile logs every oddity of a maker's header; real damage is reported as an error.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    if platform.libc_ver()[0] == "glibc":
+        # Its heap for each thread would keep a quarter more memory, which clusters count.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     # Job schedulers stop a command with SIGTERM; treating it as Ctrl-C removes the draft.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
