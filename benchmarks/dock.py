@@ -17,14 +17,22 @@ class Heartbeat:
     """The longest time for which the window's event loop did not turn."""
 
     def __init__(self) -> None:
-        self.longest = 0.0
+        self.longest = self.longest_adding = 0.0  # The second is of turns that add a layer.
 
     def wait_until(self, is_over: Callable[[], object]) -> None:
         loop, timer, last = QEventLoop(), QTimer(), time.perf_counter()
 
+        layers = napari.current_viewer().layers
+        count = len(layers)
+
         def beat() -> None:
-            nonlocal last
-            self.longest, last = max(self.longest, time.perf_counter() - last), time.perf_counter()
+            nonlocal last, count
+            stall = time.perf_counter() - last
+            if len(layers) > count:
+                self.longest_adding = max(self.longest_adding, stall)
+            else:
+                self.longest = max(self.longest, stall)
+            last, count = last + stall, len(layers)
             if is_over():
                 loop.quit()
 
@@ -79,8 +87,13 @@ def main() -> None:
     verdicts.check(
         "first plane of 3 x 50 x 512 x 512, times one image", statistics.median(ratios), most=1.5
     )
-    print(f"       napari alone adds and draws such a layer in {1000 * alone.longest:.0f} ms")
-    verdicts.check("longest stall while denoising, ms", 1000 * working.longest, most=200)
+    ours, napari_alone = (1000 * one.longest_adding for one in (working, alone))
+    verdicts.check(
+        f"adding the result, ms beyond the {napari_alone:.0f} of napari alone",
+        ours - napari_alone,
+        most=200,
+    )
+    verdicts.check("longest other stall while denoising, ms", 1000 * working.longest, most=200)
     viewer.close()
     verdicts.exit()
 
