@@ -27,20 +27,21 @@ def test_training_repeats_from_its_seed_and_resumes_where_it_stopped(tmp_path):
     assert not torch.equal(first["gate.verdict.weight"], whole["gate.verdict.weight"])
 
 
+A_LATE_STAGE = """
+import torch, batches, train
+
+torch.manual_seed(0)
+network = train.new_network()
+library = torch.rand(4, batches.SCENE_SIZE, batches.SCENE_SIZE)
+before = network.colour_gate.fine.weight.clone()
+course = train.Course(seed=0, stages=14, steps=2, scenes=4, pool=2, bfloat16=False)
+losses = train.train_stage(network, library, course, train.FIRST_TAUGHT_STAGE)
+assert losses.shape == (3,) and losses.isfinite().all()
+assert not torch.equal(network.colour_gate.fine.weight, before)
+"""
+
+
 def test_a_late_stage_has_a_teacher_and_learns_colour(random_weights, monkeypatch):
     monkeypatch.setenv("NOISE2VST_WEIGHTS", str(random_weights))
-    monkeypatch.syspath_prepend(TRAINING)
-    import batches
-    import train as training
-
-    with torch.random.fork_rng([]):
-        torch.manual_seed(0)
-        network, library = (
-            training.new_network(),
-            torch.rand(4, batches.SCENE_SIZE, batches.SCENE_SIZE),
-        )
-        before = network.colour_gate.fine.weight.clone()
-        course = training.Course(seed=0, stages=14, steps=2, scenes=4, pool=2, bfloat16=False)
-        losses = training.train_stage(network, library, course, training.FIRST_TAUGHT_STAGE)
-    assert losses.shape == (3,) and losses.isfinite().all()
-    assert not torch.equal(network.colour_gate.fine.weight, before)
+    # In a process of its own, since training/ and tests/ each have a module named scenes.
+    subprocess.run([sys.executable, "-B", "-c", A_LATE_STAGE], cwd=TRAINING, check=True)

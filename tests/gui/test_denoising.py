@@ -181,7 +181,7 @@ def test_a_fit_is_reused_for_another_denoiser_but_never_for_other_pixels(
     user, random_weights, monkeypatch
 ):
     fits, fit = [], learning.fit_fast
-    monkeypatch.setattr(learning, "fit_fast", lambda *given: (fits.append(1), fit(*given))[1])
+    monkeypatch.setattr(learning, "fit_fast", lambda *a, **k: (fits.append(1), fit(*a, **k))[1])
     source = user.viewer.add_image(noisy_stack())
     user.denoise()
     user.form.denoiser.value, user.form.weights.value = "ffdnet", random_weights

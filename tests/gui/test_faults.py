@@ -14,6 +14,8 @@ from qtpy.QtWidgets import QFileDialog
 import makers
 import napari_noise2vst as n2v
 from examples import contents
+from napari_noise2vst.gui.layers.headers import header_of
+from napari_noise2vst.gui.layers.snapshot import Snapshot
 from napari_noise2vst.io.reading import open_stacks
 from scenes import noisy_cells, noisy_stack
 
@@ -203,14 +205,24 @@ def test_every_real_file_of_a_maker_opens_calibrated_and_is_understood(user, dat
         makers.assert_as_expected(stack, dict(makers.expected(data))[path][0])
 
 
-def test_a_scanimage_file_that_napari_opened_as_a_row_of_pages_gets_its_channels(user, tmp_path):
-    pixels, description = (
-        noisy_stack(10, 2),
-        "state.configPath='x'\nSI.hChannels.channelSave = [1 3]",
-    )
-    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
-        for plane in pixels.reshape(20, 64, 64):
+def write_as_scanimage(path, pixels):
+    description = "state.configPath='x'\nSI.hChannels.channelSave = [1 3]"
+    with tifffile.TiffWriter(path) as writer:
+        for plane in pixels.reshape(-1, 64, 64):
             writer.write(plane, description=description, metadata=None)
+
+
+def test_a_scanimage_file_of_which_napari_dropped_a_page_is_pointed_out(user, tmp_path):
+    write_as_scanimage(tmp_path / "a.tif", noisy_stack(10, 2))
+    (layer,) = user.viewer.open(tmp_path / "a.tif")
+    remark = header_of(Snapshot.of(layer)).remark
+    assert ("left out its last image" in remark) is (len(layer.data) == 19)
+
+
+def test_a_scanimage_file_that_napari_opened_as_a_row_of_pages_gets_its_channels(user, tmp_path):
+    write_as_scanimage(tmp_path / "a.tif", pixels := noisy_stack(10, 2))
+    with (tmp_path / "a.tif").open("ab") as file:
+        file.write(bytes(2))  # Or tifffile drops the last page.
     (layer,) = user.viewer.open(tmp_path / "a.tif")
     user.denoise()
     np.testing.assert_array_equal(layer.data, pixels)

@@ -74,3 +74,10 @@ def test_one_frame_of_the_two_photon_series_is_told_so(data):
 @pytest.mark.parametrize("kind", ["Confocal_BPAE_G", "TwoPhoton_MICE", "WideField_BPAE_G"])
 def test_an_ordinary_real_image_raises_no_concern(kind, data):
     assert report(scoring.load(data, f"{kind}_1").noisy).concerns == ()
+
+
+def test_planes_that_differ_only_in_brightness_share_their_noise_at_any_offset():
+    fading = light()[:128, :128] * np.linspace(1, 0.2, 8)[:, None, None]
+    for offset in (0, 2000):
+        (transform,) = n2v.fit(expose(fading)[0] + offset, axes="TYX").transforms
+        assert not transform.planes_differ

@@ -1,7 +1,9 @@
 """The live curves and the picture of the noise."""
 
+import atexit
 from collections.abc import Sequence
 from pathlib import Path
+from weakref import WeakSet
 
 import numpy as np
 import qtpy  # noqa: F401  # pyqtgraph uses the Qt binding that is already imported.
@@ -9,6 +11,7 @@ import qtpy  # noqa: F401  # pyqtgraph uses the Qt binding that is already impor
 # isort: split
 import pyqtgraph as pg
 from napari.utils.theme import get_theme
+from qtpy.compat import isalive
 from qtpy.QtCore import QSize, Qt
 
 from napari_noise2vst.run.report import ChannelReport
@@ -16,11 +19,20 @@ from napari_noise2vst.support.atomic import replacing
 from napari_noise2vst.vst.transform import Transform
 
 _BLUE, _ORANGE = "#3d9be9", "#e8833a"
+_figures: "WeakSet[_Figure]" = WeakSet()
+
+
+@atexit.register
+def _empty_the_figures() -> None:
+    """At exit PySide destroys their parts in no order, and then crashes."""
+    for figure in filter(isalive, list(_figures)):
+        figure.scene().clear()
 
 
 class _Figure(pg.GraphicsLayoutWidget):  # type: ignore[misc]
     def __init__(self, tooltip: str) -> None:
         super().__init__()
+        _figures.add(self)
         self.setToolTip(tooltip)
         self.ci.setContentsMargins(0, 4, 4, 4)
         self._axes: list[tuple[pg.AxisItem, str]] = []

@@ -83,7 +83,7 @@ def _unlike_planes(stack: Stack, channel: int, transform: Transform) -> list[str
     )
     unlike = sum(level.is_its_own for level in levels)
     return (
-        concerns.in_the_planes(max(unlike, transform.planes_differ), len(levels))
+        concerns.in_the_planes(max(unlike, int(transform.planes_differ)), len(levels))
         if len(levels) > 1
         else []
     )

@@ -104,17 +104,19 @@ def with_levels(transform: Transform, planes: Iterable[NDArray[Any]]) -> Transfo
     typical = [level.typical for level in levels]
     # A change of gain moves the intensities too, and then passes for one bent response.
     light = [np.median(level.intensities) - transform.span[0] for level in levels]
-    is_bent = max(light) > _UNLIKE_BRIGHTNESS * min(light) and not _is_a_line(transform.profile)
+    is_bent = max(light) > _UNLIKE_BRIGHTNESS * min(light) and not _is_a_line(
+        transform, transform.profile.levels
+    )
     differ = len(levels) > 1 and (max(typical) > _UNLIKE_NOISE * min(typical) or is_bent)
     known = (min(1.0, *typical), max(1.0, *typical))
     return replace(transform, plane_levels=known, planes_differ=bool(differ))
 
 
-def _is_a_line(profile: NoiseProfile) -> bool:
-    unit, trusted = np.ptp(profile.levels) or 1.0, np.ones(len(profile.levels), bool)
-    measured = Measured(
-        profile.levels / unit, (profile.deviations / unit) ** 2, 10.0 * trusted, trusted
-    )
+def _is_a_line(transform: Transform, levels: Floats) -> bool:
+    """The variance that was fitted, since texture also bends the profile that was measured."""
+    unit, trusted = transform.span[1] - transform.span[0], np.ones(len(levels), bool)
+    variances = (_deviation(transform, levels) / unit) ** 2
+    measured = Measured((levels - transform.span[0]) / unit, variances, 10.0 * trusted, trusted)
     return not has_noise(measured) or fit_curve(measured).is_a_line
 
 

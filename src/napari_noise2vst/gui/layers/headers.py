@@ -8,7 +8,12 @@ from typing import Any
 import tifffile
 
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.gui.layers.recognising import Place, is_flattened, place_in
+from napari_noise2vst.gui.layers.recognising import (
+    Place,
+    is_flattened,
+    lacks_the_last_plane,
+    place_in,
+)
 from napari_noise2vst.gui.layers.snapshot import SPLIT_SUFFIX, Snapshot
 from napari_noise2vst.image.metadata import Metadata
 from napari_noise2vst.image.stack import Stack
@@ -77,6 +82,11 @@ def _from_file(layer: Snapshot, file: Path, split_index: int | None) -> Header |
                 return header.at(place)
             if is_flattened(layer.data, stack):
                 return Header(files=stack.files, true_shape=tuple(stack.data.shape))
+            if lacks_the_last_plane(layer.data, stack):
+                raise InputError(
+                    "napari left out its last image, and may have mixed its channels. Use Run on "
+                    "folder, which reads it whole."
+                )
     return None
 
 

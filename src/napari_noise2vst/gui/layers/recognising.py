@@ -60,6 +60,12 @@ def is_flattened(data: Any, stack: Stack) -> bool:
     )
 
 
+def lacks_the_last_plane(data: Any, stack: Stack) -> bool:
+    """As napari opens an old ScanImage file that ends with its last pixel."""
+    shape = tuple(stack.data.shape)
+    return len(shape) > 3 and tuple(data.shape) == (math.prod(shape[:-2]) - 1, *shape[-2:])
+
+
 def place_in(stack: Stack, data: Array, split_index: int | None) -> Place | None:
     """Where `data` lies in `stack`; its channel is -1 if several have its pixels."""
     if _holds(data, stack):
