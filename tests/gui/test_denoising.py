@@ -19,7 +19,8 @@ LONG = np.broadcast_to(noisy_cells()[0], (600, 256, 256))
 
 
 @pytest.mark.every_version
-def test_one_press_gives_a_layer_like_the_source(user):
+def test_one_press_gives_a_layer_like_the_source(user, monkeypatch):
+    monkeypatch.setenv("NOISE2VST_FLOAT32", "1")  # torch 2.6 rounds bfloat16 by the batch's size.
     image = noisy_stack(10)
     look = {
         "scale": (2, 0.3, 0.3),
