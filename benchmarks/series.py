@@ -34,6 +34,12 @@ class Series:
         return float(10 * np.log10(before / after))
 
 
+def noise_line(noisy: Image, truth: Image) -> Image:
+    """The gain and the offset of the noise's variance against the truth."""
+    levels = truth.astype(float).ravel()
+    return np.polyfit(levels, (noisy.ravel() - levels) ** 2, 1)
+
+
 def load(data: Path, name: str) -> Series:
     noisy, axes = tifffile.imread(data / "series" / f"{name}.tif"), f"{name[-1].upper()}YX"
     if name == "counts_t":

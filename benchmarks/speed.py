@@ -118,8 +118,7 @@ def nd_safir(one: series.Series) -> scoring.Image:
     """With 4 iterations, under the true transform. Its own inverse is biased, and scores less."""
     from ndsafir import denoise_gaussian
 
-    truth = one.truth.astype(float).ravel()
-    gain, offset = np.polyfit(truth, (one.noisy.ravel() - truth) ** 2, 1)
+    gain, offset = series.noise_line(one.noisy, one.truth)
     counts = one.noisy / gain + offset / gain**2
     stabilised = scoring.anscombe(counts.clip(-3 / 8)).astype(np.float32)
     result = denoise_gaussian(stabilised, axes=one.axes, noise_std=1.0, max_iter=4)

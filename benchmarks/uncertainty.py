@@ -15,7 +15,7 @@ from verdicts import Verdicts, heading, row
 def judged(noisy: Image, truth: Image, axes: str) -> tuple[float, float]:
     vst, truth = n2v.fit(noisy, axes=axes), truth.astype(float)
     result, sigma = (one(noisy, vst, axes=axes) for one in (n2v.denoise, n2v.uncertainty))
-    variance = np.polyval(np.polyfit(truth.ravel(), (noisy - truth).ravel() ** 2, 1), truth)
+    variance = np.polyval(series.noise_line(noisy, truth), truth)
     return calibration(result - truth, sigma, np.sqrt(variance.clip(0.05 * variance.mean())))
 
 

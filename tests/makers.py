@@ -5,6 +5,7 @@ import re
 from itertools import groupby
 
 import pytest
+import tifffile
 
 from examples import steps_of
 
@@ -63,3 +64,10 @@ def assert_as_expected(stack, wanted):
         stack.files,
         stack.metadata.channel_names,
     )
+
+
+def write_as_scanimage(path, pixels, lines):
+    description = "\n".join(["state.configPath='x'", *lines])
+    with tifffile.TiffWriter(path) as writer:
+        for plane in pixels.reshape(-1, *pixels.shape[-2:]):
+            writer.write(plane, description=description, metadata=None)

@@ -153,10 +153,7 @@ def test_a_generated_oif_is_read_whole_or_refused(tmp_path):
     ],
 )
 def test_scanimages_channels_and_slices_are_not_taken_for_time(lines, axes, shape, tmp_path):
-    description = "\n".join(["state.configPath='x'", *lines])
-    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
-        for plane in PIXELS.reshape(-1, 32, 32):
-            writer.write(plane, description=description, metadata=None)
+    makers.write_as_scanimage(tmp_path / "a.tif", PIXELS, lines)
     with open_stacks(tmp_path / "a.tif") as (stack,):
         assert (stack.axes, stack.metadata.channel_names) == (axes, ("Channel 1", "Channel 3"))
         np.testing.assert_array_equal(stack.data[...], PIXELS.reshape(*shape, 32, 32))

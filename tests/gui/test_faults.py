@@ -205,22 +205,18 @@ def test_every_real_file_of_a_maker_opens_calibrated_and_is_understood(user, dat
         makers.assert_as_expected(stack, dict(makers.expected(data))[path][0])
 
 
-def write_as_scanimage(path, pixels):
-    description = "state.configPath='x'\nSI.hChannels.channelSave = [1 3]"
-    with tifffile.TiffWriter(path) as writer:
-        for plane in pixels.reshape(-1, 64, 64):
-            writer.write(plane, description=description, metadata=None)
+TWO_CHANNELS = ["SI.hChannels.channelSave = [1 3]"]
 
 
 def test_a_scanimage_file_of_which_napari_dropped_a_page_is_pointed_out(user, tmp_path):
-    write_as_scanimage(tmp_path / "a.tif", noisy_stack(10, 2))
+    makers.write_as_scanimage(tmp_path / "a.tif", noisy_stack(10, 2), TWO_CHANNELS)
     (layer,) = user.viewer.open(tmp_path / "a.tif")
     remark = header_of(Snapshot.of(layer)).remark
     assert ("left out its last image" in remark) is (len(layer.data) == 19)
 
 
 def test_a_scanimage_file_that_napari_opened_as_a_row_of_pages_gets_its_channels(user, tmp_path):
-    write_as_scanimage(tmp_path / "a.tif", pixels := noisy_stack(10, 2))
+    makers.write_as_scanimage(tmp_path / "a.tif", pixels := noisy_stack(10, 2), TWO_CHANNELS)
     with (tmp_path / "a.tif").open("ab") as file:
         file.write(bytes(2))  # Or tifffile drops the last page.
     (layer,) = user.viewer.open(tmp_path / "a.tif")
