@@ -9,7 +9,7 @@ import napari_noise2vst as n2v
 import scoring
 from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.networks.loading import load_denoiser
-from napari_noise2vst.noise.mosaics import SITES
+from napari_noise2vst.noise.mosaics import PHASES
 from napari_noise2vst.support.progress import finish
 from scoring import Image
 from verdicts import Verdicts
@@ -43,9 +43,9 @@ def as_mosaic(rgb: Image) -> Image:
     return rgb[y, x, y % 2 + x % 2]
 
 
-def sites_apart(mosaic: Image) -> Image:
+def phases_apart(mosaic: Image) -> Image:
     result = np.empty(mosaic.shape)
-    for site in SITES:
+    for site in PHASES:
         result[site] = n2v.denoise(mosaic[site])
     return result
 
@@ -60,7 +60,7 @@ def photographs(data: Path, verdicts: Verdicts) -> None:
     mosaics = [(as_mosaic(counts), as_mosaic(light)) for counts, light in pairs]
     apart, together = (
         np.mean([score(method(counts), light) for counts, light in mosaics])
-        for method in (sites_apart, n2v.denoise)
+        for method in (phases_apart, n2v.denoise)
     )
     verdicts.check(
         f"as mosaics, dB over the sites apart ({apart:.2f})", together - apart, least=0.5

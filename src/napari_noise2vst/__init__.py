@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from napari_noise2vst.api import denoise, fit, report, uncertainty
+    from napari_noise2vst.check.report import ChannelReport
     from napari_noise2vst.errors import FitMismatchError, InputError, WeightsError
     from napari_noise2vst.io.reading import read_record
-    from napari_noise2vst.run.report import ChannelReport
     from napari_noise2vst.vst.fit import VST
 
 __version__ = "0.3.0"
@@ -26,7 +26,7 @@ __all__ = [
     "report",
     "uncertainty",
 ]
-_HOMES = {"VST": "vst.fit", "ChannelReport": "run.report", "read_record": "io.reading"}
+_HOMES = {"VST": "vst.fit", "ChannelReport": "check.report", "read_record": "io.reading"}
 
 
 def __getattr__(name: str) -> Any:

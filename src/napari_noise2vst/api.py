@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from napari_noise2vst.check.judging import reports_of
+from napari_noise2vst.check.report import ChannelReport
+from napari_noise2vst.check.tally import Tally
 from napari_noise2vst.errors import InputError
 from napari_noise2vst.image.pieces import stored_pieces
 from napari_noise2vst.image.stack import Stack
-from napari_noise2vst.run import checking, learning
+from napari_noise2vst.run import learning
 from napari_noise2vst.run.job import Job
-from napari_noise2vst.run.judging import reports_of
-from napari_noise2vst.run.report import ChannelReport
-from napari_noise2vst.run.tally import Tally
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import finish
+from napari_noise2vst.survey import saved_fits
 from napari_noise2vst.vst.fit import VST
 
 
@@ -172,7 +173,7 @@ def report(image: Any, denoised: Any, vst: VST, *, axes: str | None = None) -> l
             f"The result has shape {tuple(denoised.shape)} and the image "
             f"{tuple(stack.data.shape)}. Pass the result of denoising this image."
         )
-    checking.check_channels(vst, stack, [])
+    saved_fits.check_channels(vst, stack, [])
     tally = Tally(stack)
     for stored in stored_pieces(replace(stack, data=Stack.of(denoised).data)):
         piece = stored.piece

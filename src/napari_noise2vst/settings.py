@@ -1,21 +1,22 @@
 """The choices that the functions, the command and the dock share."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
 
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.networks.table import NETWORKS
+from napari_noise2vst.networks.table import DEFAULT, NETWORKS
 
 RECIPES = ("fast", "paper")
-DENOISERS = tuple(NETWORKS)
+DENOISERS = NETWORKS.keys()
 DEVICES = ("auto", "cpu", "cuda", "mps")
 FORMATS = ("auto", "imagej", "ome", "zarr")
 DTYPES = ("float32", "input")
 
 
-def check_choice(argument: str, value: object, choices: tuple[str, ...]) -> None:
+def check_choice(argument: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise InputError(f"{argument}={value!r} is unknown. Choose from {', '.join(choices)}.")
 
@@ -24,7 +25,7 @@ def check_choice(argument: str, value: object, choices: tuple[str, ...]) -> None
 class Settings:
     """How to fit and denoise."""
 
-    denoiser: str = "builtin"
+    denoiser: str = DEFAULT
     recipe: str = "fast"
     device: str = "auto"
     seed: int = 0
@@ -53,11 +54,11 @@ class Settings:
     def fitting_denoiser(self, is_rgb: bool = False) -> str:
         """The network to fit through: never a slow one, unless it was asked for."""
         if is_rgb and self.recipe != "paper":
-            return "builtin"  # Each sample is fitted alone, which a colour network cannot do.
+            return DEFAULT  # Each sample is fitted alone, which a colour network cannot do.
         if self.fit_through is not None:
             return self.fit_through
         if NETWORKS[self.denoiser].is_slow:
-            return "ffdnet" if self.recipe == "paper" else "builtin"
+            return "ffdnet" if self.recipe == "paper" else DEFAULT
         return self.denoiser
 
 

@@ -11,8 +11,8 @@ import napari_noise2vst as n2v
 from napari_noise2vst.gui.layers.exporting import export_layers
 from napari_noise2vst.gui.layers.snapshot import Snapshot
 from napari_noise2vst.run import learning, storage
-from napari_noise2vst.run.pipeline import Pipeline
 from napari_noise2vst.settings import ExportOptions
+from napari_noise2vst.steps.pipeline import Pipeline
 from scenes import noisy_cells, noisy_stack
 
 LONG = np.broadcast_to(noisy_cells()[0], (600, 256, 256))
@@ -135,10 +135,10 @@ def test_stopping_midway_leaves_no_thread_layer_or_stuck_button(user, stop):
 
 def test_cancel_reaches_inside_a_slow_network(user, random_weights, monkeypatch):
     inside = []
-    run = Pipeline.estimate
+    run = Pipeline.denoise
     monkeypatch.setattr(
         Pipeline,
-        "estimate",
+        "denoise",
         lambda *given: (inside.append("in"), run(*given), inside.append("out"))[1],
     )
     user.viewer.add_image(noisy_cells(384)[0])
@@ -155,7 +155,7 @@ def test_cancel_reaches_inside_a_slow_network(user, random_weights, monkeypatch)
 
 
 def test_a_runtime_error_is_shown_and_the_dock_works_again(user, monkeypatch):
-    run, calls = Pipeline.estimate, []
+    run, calls = Pipeline.denoise, []
 
     def fails_once(*given):
         calls.append(1)
@@ -163,7 +163,7 @@ def test_a_runtime_error_is_shown_and_the_dock_works_again(user, monkeypatch):
             raise RuntimeError("the card fell out")
         return run(*given)
 
-    monkeypatch.setattr(Pipeline, "estimate", fails_once)
+    monkeypatch.setattr(Pipeline, "denoise", fails_once)
     source = user.viewer.add_image(LONG[:12])
     assert user.denoise() is source
     assert "RuntimeError: the card fell out" in user.status
@@ -264,4 +264,4 @@ def test_the_canvas_is_current_when_napari_frees_a_layer(user):
     )
     canvas.doneCurrent()
     user.viewer.layers.pop()
-    assert current == [canvas.context()]
+    assert current == [canvas.halo()]

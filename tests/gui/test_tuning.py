@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QTextBrowser
 import napari_noise2vst as n2v
 from examples import contents
 from napari_noise2vst.gui.part import DRAWN, VISIBLE
-from napari_noise2vst.run.pipeline import Pipeline
+from napari_noise2vst.steps.pipeline import Pipeline
 from scenes import noisy_cells, noisy_stack
 
 
@@ -59,7 +59,7 @@ def test_strength_takes_effect_without_a_rerun_and_the_export_follows(user, tmp_
     raw = noisy_stack(10)
     user.viewer.add_image(raw)
     result, expected = user.denoise(), n2v.denoise(raw, strength=0.4)
-    monkeypatch.setattr(Pipeline, "estimate", None)
+    monkeypatch.setattr(Pipeline, "denoise", None)
     user.panel.strength.setValue(40)
     np.testing.assert_allclose(result.data, expected, atol=0.01)
     user.export(tmp_path / "out.tif")

@@ -2,6 +2,7 @@ import json
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -21,7 +22,7 @@ from napari_noise2vst.networks.loading import load_denoiser
 from napari_noise2vst.networks.table import NETWORKS
 from napari_noise2vst.settings import DENOISERS
 from napari_noise2vst.support.progress import finish
-from scenes import gain_db, noisy_cells
+from scenes import gain_db, noisy_cells, noisy_stack
 
 SPAN = torch.tensor([-10.0, 10.0])
 
@@ -45,10 +46,10 @@ def test_gradients_reach_the_image_but_not_the_weights(denoiser):
     assert all(weight.grad is None for weight in denoiser.network.parameters())
 
 
-def test_nothing_beyond_the_stated_reach_matters(denoiser):
-    reach = denoiser.row.reach
-    image = torch.randn(1, 8, 2 * reach + 40, requires_grad=True)
-    denoiser(image, Correlation(), SPAN)[..., reach + 16 : reach + 24].sum().backward()
+def test_nothing_beyond_the_stated_halo_matters(denoiser):
+    halo = denoiser.row.halo
+    image = torch.randn(1, 8, 2 * halo + 40, requires_grad=True)
+    denoiser(image, Correlation(), SPAN)[..., halo + 16 : halo + 24].sum().backward()
     assert not image.grad[..., :16].any()
     assert not image.grad[..., -16:].any()
 
@@ -177,12 +178,20 @@ def test_an_absent_device_is_named():
 
 
 def test_the_gate_looks_no_farther_than_stated():
-    denoiser, reach = finish(load_denoiser("builtin", "cpu")), NETWORKS["builtin"].planes_reach
-    image = torch.randn(1, 8, 2 * reach + 40, requires_grad=True)
+    denoiser, halo = finish(load_denoiser("builtin", "cpu")), NETWORKS["builtin"].gate_halo
+    image = torch.randn(1, 8, 2 * halo + 40, requires_grad=True)
     means = torch.randn(1, 6, *image.shape[1:], requires_grad=True)
     evidence = denoiser.weigh(
         image, *as_candidates(means - image, torch.ones_like(means)), Correlation()
     )
-    evidence.part(slice(0, 8), slice(reach + 16, reach + 24)).weights.sum().backward()
+    evidence.part(slice(0, 8), slice(halo + 16, halo + 24)).weights.sum().backward()
     seen = (image.grad.abs().sum((0, 1)) + means.grad.abs().sum((0, 1, 2))).nonzero()
-    assert 16 <= seen.min() < 24 and seen.max() < 2 * reach + 24
+    assert 16 <= seen.min() < 24 and seen.max() < 2 * halo + 24
+
+
+def test_the_same_weights_under_another_name_give_the_same_series(monkeypatch):
+    monkeypatch.setitem(NETWORKS, "copy", replace(NETWORKS["builtin"], cited_as="a copy"))
+    series = noisy_stack(4)
+    np.testing.assert_array_equal(
+        n2v.denoise(series, axes="TYX", denoiser="copy"), n2v.denoise(series, axes="TYX")
+    )

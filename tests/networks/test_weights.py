@@ -51,7 +51,7 @@ def test_downloads_once_with_progress(server):
 
 def test_a_cut_off_download_leaves_nothing(server):
     server.cut = 100_000
-    with pytest.raises(n2v.WeightsError, match="incomplete"):
+    with pytest.raises(n2v.WeightsError, match=r"could not be downloaded.*IncompleteRead"):
         finish(load_denoiser("ffdnet", "cpu"))
     assert list(weights.cache_folder().iterdir()) == []
 

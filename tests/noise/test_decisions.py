@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.noise import (
-    awkward,
+    bad_pixels,
     blocks,
     curve,
     detail,
@@ -15,8 +15,8 @@ from napari_noise2vst.noise import (
     estimate,
     hump,
     mosaics,
+    patches,
     patterns,
-    sample,
     separable,
     variance,
 )
@@ -28,8 +28,8 @@ WHITE = np.random.default_rng(0).normal(size=(1, 256, 256))
 FREQUENCY = (ROW + COLUMN) / 14
 
 
-def blocks_of(patches):
-    return blocks.split(sample.prepare(patches))
+def blocks_of(images):
+    return blocks.split(patches.prepare(images))
 
 
 def level(*raised):
@@ -181,7 +181,7 @@ def test_too_much_variance_is_believed_less_than_too_little(residual, bend):
 def test_zero_is_a_count_where_it_is_common_and_else_a_border(zeros, expected):
     is_zero = torch.rand(1, 99, 99, generator=torch.Generator().manual_seed(0)) < zeros
     is_zero[:, :9] = True
-    assert sample.is_background(is_zero, awkward.long_runs(is_zero)) is expected
+    assert patches.is_background(is_zero, bad_pixels.long_runs(is_zero)) is expected
 
 
 def test_a_brightness_that_is_all_structure_has_no_say_in_the_spectrum():
@@ -202,7 +202,7 @@ def test_planes_that_were_smoothed_differently_are_not_uneven():
 @pytest.mark.parametrize(("amplitude", "expected"), [(0.2, False), (1, True)])
 def test_a_peak_in_the_spectrum_is_a_pattern(amplitude, expected):
     striped = WHITE + amplitude * np.cos(2.1 * np.arange(256))
-    floor = patterns.floor_under_pattern(blocks.split_tapered(sample.prepare(striped)))
+    floor = patterns.floor_under_pattern(blocks.split_tapered(patches.prepare(striped)))
     assert (floor is not None) is expected
 
 
@@ -222,7 +222,7 @@ def test_only_pure_measurements_far_off_the_line_tell_of_a_bent_response(off_the
 def test_many_spikes_on_nothing_are_photons(share, picture, expected):
     spikes = torch.rand(1, 256, 256, generator=torch.Generator().manual_seed(0)) < share
     rest = torch.from_numpy(WHITE + picture * (np.arange(256) > 128))
-    assert sample.are_photons(rest, torch.ones_like(spikes), spikes) is expected
+    assert patches.are_photons(rest, torch.ones_like(spikes), spikes) is expected
 
 
 @pytest.mark.parametrize(

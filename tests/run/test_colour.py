@@ -10,7 +10,7 @@ import pytest
 import colour
 import napari_noise2vst as n2v
 from napari_noise2vst.networks import table
-from napari_noise2vst.noise.mosaics import SITES
+from napari_noise2vst.noise.mosaics import PHASES
 from napari_noise2vst.run import sweep
 from napari_noise2vst.specimen import cells, expose
 from napari_noise2vst.vst import paper
@@ -86,14 +86,14 @@ def test_a_mosaics_sites_get_their_own_transforms_and_beat_working_apart(tmp_pat
     )
     n2v.fit(noisy).save(tmp_path / "fit.json")
     vst = n2v.VST.load(tmp_path / "fit.json")
-    for site, transform in zip(SITES, vst.transforms[0].sites, strict=True):
+    for site, transform in zip(PHASES, vst.transforms[0].phases, strict=True):
         assert (
             transform.forward(noisy[site]) - transform.forward(truth[site])
         ).std() == pytest.approx(1, abs=0.15)
     result = n2v.denoise(noisy, vst)
-    assert gain_db(result, noisy, truth) > gain_db(colour.sites_apart(noisy), noisy, truth) + 0.5
-    assert [result[site].mean() for site in SITES] == pytest.approx(
-        [noisy[site].mean() for site in SITES], rel=0.01
+    assert gain_db(result, noisy, truth) > gain_db(colour.phases_apart(noisy), noisy, truth) + 0.5
+    assert [result[site].mean() for site in PHASES] == pytest.approx(
+        [noisy[site].mean() for site in PHASES], rel=0.01
     )
     assert n2v.report(noisy, result, vst)[0].concerns == ()
 
@@ -105,7 +105,7 @@ def test_colour_is_the_same_in_any_tiles_and_chunks(axes, monkeypatch):
     noisy = noisy.astype(np.float32)
     noisy[20:40, 451:500] = np.nan
     vst = n2v.fit(noisy, axes=axes)
-    assert bool(vst.transforms[0].sites) is ("S" not in axes)
+    assert bool(vst.transforms[0].phases) is ("S" not in axes)
     whole, close = n2v.denoise(noisy, vst, axes=axes), 1e-3 * rms(np.nan_to_num(noisy - truth))
     lazy = da.from_array(noisy, (65, 471, 2)[: len(axes)])
     np.testing.assert_allclose(n2v.denoise(lazy, vst, axes=axes).compute(), whole, atol=close)

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from napari_noise2vst.networks.table import GRID
 from napari_noise2vst.run.plan import Plan
-from napari_noise2vst.run.stabilising import Stabiliser
-from napari_noise2vst.run.windows import Planner
+from napari_noise2vst.run.windows import Tiler
 from napari_noise2vst.settings import Settings
+from napari_noise2vst.steps.pipeline import pipeline_for
 from scenes import noisy_cells
 
 sizes = st.fixed_dictionaries(
@@ -33,9 +33,9 @@ def coverage(windows, sizes):
 
 @given(sizes, st.integers(1, 4), st.integers(20, 70))
 def test_windows_and_their_halves_cover_everything_once_with_its_context(sizes, planes, tile):
-    planner = Planner(sizes, CONTEXT)
-    windows = list(planner.cut({}, {"T": planes, "Y": tile, "X": tile}))
-    halves = [half for window in windows for half in planner.halves(window) or [window]]
+    tiler = Tiler(sizes, CONTEXT)
+    windows = list(tiler.cut({}, {"T": planes, "Y": tile, "X": tile}))
+    halves = [half for window in windows for half in tiler.halves(window) or [window]]
     assert (coverage(windows, sizes) == 1).all() and (coverage(halves, sizes) == 1).all()
     for window, axis in itertools.product(halves, sizes):
         core, padded = window.core[axis], window.padded[axis]
@@ -45,21 +45,21 @@ def test_windows_and_their_halves_cover_everything_once_with_its_context(sizes, 
 
 
 def test_a_plane_needs_its_neighbours_along_one_axis_at_a_time_and_no_other_position():
-    planner = Planner({"P": 3, "T": 9, "Z": 3, "Y": 8, "X": 8}, {"T": 2, "Z": 1})
-    window = planner.around({"P": range(1, 2), "T": range(1), "Z": range(1, 2)})
+    tiler = Tiler({"P": 3, "T": 9, "Z": 3, "Y": 8, "X": 8}, {"T": 2, "Z": 1})
+    window = tiler.around({"P": range(1, 2), "T": range(1), "Z": range(1, 2)})
     assert window.planes == [(1, 0, 1)]
     assert window.needed == [(1, 0, 0), (1, 0, 1), (1, 0, 2), (1, 1, 1), (1, 2, 1)]
 
 
 @pytest.mark.parametrize("beyond", [0, 5, 11])
-def test_the_halo_serves_awkward_pixels_at_the_very_edge_of_what_the_network_sees(vst, beyond):
+def test_the_halo_serves_bad_pixels_at_the_very_edge_of_what_the_network_sees(vst, beyond):
     plan = Plan({"Y": 256, "X": 512}, Settings())
     window = plan.reading.around({"X": range(400, 512)})
-    edge = plan.network.around(plan.light.around(window.core).padded).padded["X"].start
+    edge = plan.network.around(plan.restoring.around(window.core).padded).padded["X"].start
     image = np.tile(noisy_cells()[0], 2).astype(np.float32)
     # Zeros are a border only in a run of 16, and that decides what fills the hole beside them.
     image[60:120, edge - beyond : edge + 20] = np.nan
     image[90, edge - beyond - 16 : edge - beyond] = 0
-    stabiliser = Stabiliser(vst.transforms[0], torch.device("cpu"))
-    whole, part = (stabiliser.forward(one[None]) for one in (image, image[window.read]))
+    pipeline = pipeline_for(vst.transforms[0], torch.device("cpu"))
+    whole, part = (pipeline.stabilise(one[None]) for one in (image, image[window.read]))
     torch.testing.assert_close(part.noisy[..., edge - 512 :], whole.noisy[..., edge:])

@@ -9,16 +9,14 @@ import torch.fx.experimental._config
 
 import napari_noise2vst as n2v
 from napari_noise2vst.networks.builtin import BuiltinNetwork
-from napari_noise2vst.networks.contract import BuiltinDenoiser
+from napari_noise2vst.networks.contract import GatedDenoiser
 from napari_noise2vst.networks.table import NETWORKS
-from napari_noise2vst.noise.sample import prepare
-from napari_noise2vst.run.matching import Match
-from napari_noise2vst.run.neighbours import Neighbour
-from napari_noise2vst.run.pipeline import Company, Pipeline
-from napari_noise2vst.run.plan import Plan
-from napari_noise2vst.run.samples import Fellow
-from napari_noise2vst.run.stabilising import Stabiliser
-from napari_noise2vst.settings import Settings
+from napari_noise2vst.noise.patches import prepare
+from napari_noise2vst.steps.colours import OtherColour
+from napari_noise2vst.steps.estimating import Neighbourhood, Tile
+from napari_noise2vst.steps.neighbours import Neighbour
+from napari_noise2vst.steps.pipeline import pipeline_for
+from napari_noise2vst.survey.registration import Registration
 from napari_noise2vst.vst import paper
 from napari_noise2vst.vst.refinement import Refinement
 from napari_noise2vst.vst.start import closed_form
@@ -37,9 +35,7 @@ GPUS = [
 @pytest.fixture
 def dataless():
     """Reading a value back from it fails, and so does mixing it with the CPU's tensors."""
-    return BuiltinDenoiser(
-        BuiltinNetwork().requires_grad_(False).to(META), META, NETWORKS["builtin"]
-    )
+    return GatedDenoiser(BuiltinNetwork().requires_grad_(False).to(META), META, NETWORKS["builtin"])
 
 
 def test_a_fast_step_stays_on_the_device_and_never_waits_for_it(dataless):
@@ -57,22 +53,20 @@ def test_paper_steps_stay_on_the_device_until_they_report(dataless, monkeypatch)
     assert len(taken) == 5
 
 
-@pytest.mark.parametrize("sites", [0, 4])
+@pytest.mark.parametrize("phases", [0, 4])
 @torch.fx.experimental._config.patch(meta_nonzero_assume_all_nonzero=True)
-def test_denoising_stays_on_the_device(dataless, vst, sites, monkeypatch):
-    stabiliser = Stabiliser(replace(vst.transforms[0], sites=vst.transforms * sites), META)
-    pipeline = Pipeline(stabiliser, dataless, dataless)
+def test_denoising_stays_on_the_device(dataless, vst, phases, monkeypatch):
+    pipeline = pipeline_for(replace(vst.transforms[0], phases=vst.transforms * phases), META)
     monkeypatch.setattr(torch.Tensor, "any", lambda _: True)  # Takes every branch that waits.
-    planes = stabiliser.forward(noisy_stack(2, size=37))
+    planes = pipeline.stabilise(noisy_stack(2, size=37))
     beside = [
-        Neighbour(1, Match(2, -3), planes.noisy[0], present) for present in (None, planes.noisy[1])
+        Neighbour(1, Registration(2, -3), planes.noisy[0], present)
+        for present in (None, planes.noisy[1])
     ]
-    fellows = [Fellow(planes.noisy[0], None, stabiliser.span)]
-    company, whole = Company([[beside, beside]], [fellows, []], 0), (slice(0, 37), slice(0, 37))
-    evidence = pipeline.weigh(planes.noisy, company, whole)
-    estimates = pipeline.estimate(planes.noisy, company, whole, evidence)
-    outputs = pipeline.finish(
-        planes, estimates, Plan({}, Settings(strength=0.5), ("result", "uncertainty"))
+    colours = [OtherColour(planes.noisy[0], None, pipeline.stabiliser.span)]
+    near, whole = Neighbourhood([[beside, beside]], [colours, []], 0), (slice(0, 37), slice(0, 37))
+    outputs = pipeline.denoise(
+        planes, dataless, near, whole, [Tile(whole, whole, whole)], 0.5, ("result", "uncertainty")
     )
     assert [(one.device, one.shape) for one in outputs.values()] == [(META, (2, 37, 37))] * 2
 

@@ -15,6 +15,9 @@ from napari_noise2vst.batch.finding import Task, find
 from napari_noise2vst.batch.request import Request
 from napari_noise2vst.batch.table import Table, rows_of
 from napari_noise2vst.batch.walking import real
+from napari_noise2vst.check.judging import reports_of
+from napari_noise2vst.check.report import ChannelReport
+from napari_noise2vst.check.tally import Tally
 from napari_noise2vst.errors import InputError, WeightsError
 from napari_noise2vst.image.pieces import Produced, stored_pieces
 from napari_noise2vst.image.stack import Stack
@@ -24,11 +27,8 @@ from napari_noise2vst.io.reading import open_stacks, read_record
 from napari_noise2vst.io.record import DENOISED_BEFORE, is_a_result, record_of
 from napari_noise2vst.networks import weights
 from napari_noise2vst.networks.devices import choose_device
-from napari_noise2vst.networks.table import network_for
+from napari_noise2vst.networks.table import DEFAULT, network_for
 from napari_noise2vst.run.job import Job
-from napari_noise2vst.run.judging import reports_of
-from napari_noise2vst.run.report import ChannelReport
-from napari_noise2vst.run.tally import Tally
 from napari_noise2vst.support.atomic import remove_drafts, waiting_for
 from napari_noise2vst.support.progress import Progress, finish, relay
 from napari_noise2vst.vst.fit import VST
@@ -103,8 +103,8 @@ class _Batch:
         )
         digest = hashlib.sha256(json.dumps(choices).encode())
         for stack in stacks:
-            fitted_through = "builtin" if self.vst else settings.fitting_denoiser(stack.is_rgb)
-            for name in ("builtin", settings.denoiser, fitted_through):
+            fitted_through = DEFAULT if self.vst else settings.fitting_denoiser(stack.is_rgb)
+            for name in (DEFAULT, settings.denoiser, fitted_through):
                 row = network_for(name, stack.is_rgb)
                 digest.update((yield from weights.digest(row, settings.weights)))
             steps = sorted(f"{axis} {step}" for axis, step in stack.metadata.calibration.items())

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from napari_noise2vst.check.report import ChannelReport
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.run.report import ChannelReport
 from napari_noise2vst.support.atomic import alone_with, remove_drafts, replacing
 from napari_noise2vst.support.spreadsheet import as_text
 

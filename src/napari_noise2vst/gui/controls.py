@@ -15,6 +15,7 @@ from qtpy.QtWidgets import (
     QSizePolicy,
     QWidget,
 )
+from superqt.utils import signals_blocked
 
 _MEANINGS = {"T": "time", "Z": "Z", "C": "channel", "Y": "Y", "X": "X", "S": "RGB", "P": "position"}
 
@@ -78,12 +79,11 @@ class AxesEditor(QWidget):
             self._grid.addWidget(menu, *divmod(len(self.menus), 3))
             self.menus.append(menu)
         for menu, letter, size in zip(self.menus, letters, shape, strict=True):
-            menu.blockSignals(True)
-            menu.clear()
-            for option, meaning in ({other: other for other in letters} | _MEANINGS).items():
-                menu.addItem(f"{meaning} ({size})", option)
-            menu.setCurrentIndex(menu.findData(letter))
-            menu.blockSignals(False)
+            with signals_blocked(menu):
+                menu.clear()
+                for option, meaning in ({other: other for other in letters} | _MEANINGS).items():
+                    menu.addItem(f"{meaning} ({size})", option)
+                menu.setCurrentIndex(menu.findData(letter))
 
     def _chosen(self) -> None:
         for menu, old in zip(self.menus, self.letters, strict=True):
@@ -91,9 +91,8 @@ class AxesEditor(QWidget):
                 self.letters = self.letters.translate(str.maketrans(old + new, new + old))
                 break
         for menu, letter in zip(self.menus, self.letters, strict=True):
-            menu.blockSignals(True)
-            menu.setCurrentIndex(menu.findData(letter))
-            menu.blockSignals(False)
+            with signals_blocked(menu):
+                menu.setCurrentIndex(menu.findData(letter))
         self.edited.emit(self.letters)
 
 
@@ -112,13 +111,12 @@ class CheckList(QListWidget):
         """All ticked, unless these are the names already shown."""
         names = [" ".join(name.split()) for name in names]
         if names != [item.text() for item in self._items]:
-            self.blockSignals(True)
-            self._items = [QListWidgetItem(name) for name in names]
-            self.clear()
-            for item in self._items:
-                item.setCheckState(Qt.CheckState.Checked)
-                self.addItem(item)
-            self.blockSignals(False)
+            with signals_blocked(self):
+                self._items = [QListWidgetItem(name) for name in names]
+                self.clear()
+                for item in self._items:
+                    item.setCheckState(Qt.CheckState.Checked)
+                    self.addItem(item)
 
     def ticked(self) -> tuple[int, ...] | None:
         """The ticked rows, or None if all are."""

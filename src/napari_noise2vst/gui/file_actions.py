@@ -13,8 +13,7 @@ from napari_noise2vst.gui.picker import Picker
 from napari_noise2vst.gui.plots import save_figure
 from napari_noise2vst.gui.result_actions import ResultActions
 from napari_noise2vst.gui.runs import Runs
-from napari_noise2vst.vst.curves import save_curves
-from napari_noise2vst.vst.fit import VST
+from napari_noise2vst.vst.fit import VST, save_curves
 
 
 class FileActions:

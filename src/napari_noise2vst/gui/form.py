@@ -21,12 +21,12 @@ from qtpy.QtWidgets import (
 from superqt import QCollapsible
 
 from napari_noise2vst import settings
+from napari_noise2vst.check.report import ChannelReport
 from napari_noise2vst.gui.controls import button, narrow, plain_label, row
 from napari_noise2vst.gui.part import PartChooser
 from napari_noise2vst.gui.picker import Picker
 from napari_noise2vst.gui.plots import NoisePlot, TransformPlot
 from napari_noise2vst.gui.result_panel import ResultPanel
-from napari_noise2vst.run.report import ChannelReport
 from napari_noise2vst.settings import ExportOptions, Settings
 from napari_noise2vst.vst.transform import Transform
 
@@ -109,7 +109,7 @@ class Form(QWidget):
     def _settings(self) -> QWidget:
         self.denoiser = ComboBox(
             label="Denoiser",
-            choices=settings.DENOISERS,
+            choices=list(settings.DENOISERS),
             tooltip="builtin is fastest and works offline. The published ffdnet and drunet are "
             "downloaded on first use.",
         )

@@ -141,7 +141,7 @@ class Picker(QWidget):
     def _reconsider(self, event: Any = None) -> None:
         if (layer := self.layer) is None:
             self._worker.cancel()
-            self._show_problem("Open an image, or File > Open Sample > Noisy cells.")
+            self._show_problem("Open an image, or File > Open Patches > Noisy cells.")
         else:
             if len(self.told.axes or "") not in (0, len(full_resolution(layer).shape)):
                 self._told[layer] = replace(self.told, axes=None)

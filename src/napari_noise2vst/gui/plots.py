@@ -14,7 +14,7 @@ from napari.utils.theme import get_theme
 from qtpy.compat import isalive
 from qtpy.QtCore import QSize, Qt
 
-from napari_noise2vst.run.report import ChannelReport
+from napari_noise2vst.check.report import ChannelReport
 from napari_noise2vst.support.atomic import replacing
 from napari_noise2vst.vst.transform import Transform
 

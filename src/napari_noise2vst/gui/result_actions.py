@@ -5,6 +5,7 @@ from typing import Any
 
 from napari.viewer import Viewer
 from qtpy.QtGui import QGuiApplication
+from superqt.utils import signals_blocked
 
 from napari_noise2vst.gui import tasks
 from napari_noise2vst.gui.activity import Activity
@@ -41,9 +42,8 @@ class ResultActions:
         slider = self._panel.curtain
         self._panel.compare.setChecked(share is not None)
         slider.setVisible(share is not None)
-        slider.blockSignals(True)
-        slider.setValue(round(slider.maximum() * (share or 0)))
-        slider.blockSignals(False)
+        with signals_blocked(slider):
+            slider.setValue(round(slider.maximum() * (share or 0)))
 
     def move_curtain(self) -> None:
         if self._compared is not None:

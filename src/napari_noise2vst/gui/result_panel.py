@@ -2,6 +2,7 @@
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QSlider, QVBoxLayout, QWidget
+from superqt.utils import signals_blocked
 
 from napari_noise2vst.gui.controls import button, row
 
@@ -57,7 +58,6 @@ class ResultPanel(QWidget):
         self.show_strength(1)
 
     def show_strength(self, strength: float) -> None:
-        self.strength.blockSignals(True)
-        self.strength.setValue(round(100 * strength))
-        self.strength.blockSignals(False)
+        with signals_blocked(self.strength):
+            self.strength.setValue(round(100 * strength))
         self.strength_label.setText(f"Strength {strength:.0%}")

@@ -8,13 +8,13 @@ from napari.layers import Image
 from napari.viewer import Viewer
 from qtpy.QtCore import QTimer
 
+from napari_noise2vst.check.report import ChannelReport
 from napari_noise2vst.errors import InputError
 from napari_noise2vst.gui import tasks
 from napari_noise2vst.gui.activity import Activity
 from napari_noise2vst.gui.layers.result import Result
 from napari_noise2vst.gui.part import PartChooser
 from napari_noise2vst.gui.picker import Choice, Picker
-from napari_noise2vst.run.report import ChannelReport
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.vst.fit import VST

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_noise2vst.batch.request import Request
+from napari_noise2vst.check.report import ChannelReport
+from napari_noise2vst.check.tally import Tally
 from napari_noise2vst.gui.layers.saved_fits import for_layers
 from napari_noise2vst.gui.picker import Choice
 from napari_noise2vst.gui.warm_up import load_the_core
 from napari_noise2vst.image.pieces import Piece, Produced
 from napari_noise2vst.image.stack import Plane, Stack
-from napari_noise2vst.run.report import ChannelReport
 from napari_noise2vst.run.storage import Storage
-from napari_noise2vst.run.tally import Tally
 from napari_noise2vst.run.windows import Cores, as_slice
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import Progress
@@ -125,8 +125,8 @@ def denoise(
     """At full strength: the window blends."""
     yield _STARTING
     load_the_core()
+    from napari_noise2vst.check.judging import reports_of
     from napari_noise2vst.run.job import Job
-    from napari_noise2vst.run.judging import reports_of
 
     stack = choice.described.stack
     job = Job(

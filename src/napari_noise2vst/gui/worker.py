@@ -17,8 +17,7 @@ from typing import Any
 
 from qtpy.QtCore import QObject, QTimer
 
-from napari_noise2vst.networks.interruption import Interrupted, stop_signal
-from napari_noise2vst.support.progress import Progress, finish, relay
+from napari_noise2vst.support.progress import Interrupted, Progress, finish, relay, stop_signal
 
 _POLL_MILLISECONDS = 25
 _running: dict[threading.Thread, threading.Event] = {}

@@ -4,11 +4,11 @@ import itertools
 import math
 import threading
 from bisect import bisect_right
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import DTypeLike, NDArray
 
 Index = tuple[int, ...]
@@ -88,26 +88,6 @@ def longest(lengths: Lengths) -> int:
     return max(lengths) if isinstance(lengths, Sequence) else lengths
 
 
-class _Remembered(Chunked):
-    """Keeps the chunks that were used last, up to `capacity` bytes and at least one."""
-
-    def __init__(self, array: Any, chunks: Sequence[Lengths], capacity: int) -> None:
-        super().__init__(array.shape, array.dtype, chunks, self._fetch)
-        self._array, self._room = array, capacity
-        self._kept: OrderedDict[Index, NDArray[Any]] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def _fetch(self, index: Index) -> NDArray[Any]:
-        with self._lock:
-            if index not in self._kept:
-                self._kept[index] = loaded(self._array[self.extent(index)])
-                self._room -= self._kept[index].nbytes
-                while self._room < 0 and len(self._kept) > 1:
-                    self._room += self._kept.popitem(last=False)[1].nbytes
-            self._kept.move_to_end(index)
-            return self._kept[index]
-
-
 def remembering(array: Any, plane: Sequence[int]) -> Any:
     """`array`, keeping the chunks of a whole plane, whose dimensions are numbered in `plane`."""
     chunks = list(getattr(array, "chunks", None) or ())
@@ -120,7 +100,17 @@ def remembering(array: Any, plane: Sequence[int]) -> Any:
             chunks[axis] = sizes[axis] * (_SMALLEST_SIDE // sizes[axis])
         sizes[axis] = array.shape[axis]
     capacity = min(max(itemsize * math.prod(sizes), _LEAST_CACHED), MOST_CACHED)
-    return _Remembered(array, chunks, capacity)
+    kept: LRUCache[Index, NDArray[Any]] = LRUCache(capacity, lambda one: min(one.nbytes, capacity))
+    lock = threading.Lock()
+
+    def load(index: Index) -> NDArray[Any]:
+        with lock:
+            if index not in kept:
+                kept[index] = loaded(array[extent(index)])
+            return kept[index]
+
+    extent = Chunked(array.shape, array.dtype, chunks, array.__getitem__).extent
+    return Chunked(array.shape, array.dtype, chunks, load)
 
 
 def of_frames(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from napari_noise2vst import __version__
+from napari_noise2vst.networks.table import NETWORKS
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.vst.fit import VST
 
@@ -57,13 +58,7 @@ def in_lines(record: Mapping[str, Any], output: str) -> list[str]:
 
 def methods_text(record: Mapping[str, Any]) -> str:
     """A paragraph for a paper."""
-    network = {
-        "builtin": "its built-in network, a variant of FFDNet (Zhang, Zuo and Zhang, IEEE Trans. "
-        "Image Process., 2018) trained on generated scenes",
-        "ffdnet": "the published FFDNet (Zhang, Zuo and Zhang, IEEE Trans. Image Process., 2018)",
-        "drunet": "the published DRUNet (Zhang et al., "
-        "IEEE Trans. Pattern Anal. Mach. Intell., 2021)",
-    }[record["denoiser"]]
+    network = NETWORKS[record["denoiser"]].cited_as
     planes = (
         f"Each plane was helped by its neighbours along {_along(record)}, as far as they agreed "
         "with it."

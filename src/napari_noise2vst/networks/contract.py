@@ -1,6 +1,7 @@
-"""The one contract: remove noise of unit deviation from a batch of images."""
+"""The one contract: images with noise of unit deviation in; an estimate and its variance out."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -35,6 +36,15 @@ def _lags(correlation: Correlation, device: torch.device) -> Tensor:
 
 
 @dataclass(frozen=True)
+class InColour:
+    """The RGB image that a plane is one `sample` of."""
+
+    planes: Tensor
+    span: Tensor
+    sample: int
+
+
+@dataclass(frozen=True)
 class Denoiser(ABC):
     """A frozen network on its device."""
 
@@ -51,25 +61,41 @@ class Denoiser(ABC):
         batch = pad_to_grid(images).unflatten(0, (-1, self.row.samples))
         return self._run(batch, correlation, span).flatten(0, 1)[:, :height, :width]
 
-    def covering(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
-        """The same for values that may lie far outside `span`. May wait for the device."""
-        return self(images, correlation, span)
-
     @abstractmethod
     def _run(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor: ...
 
+    @abstractmethod
+    def weigh(
+        self, images: Tensor, differences: Tensor, counts: Tensor, correlation: Correlation
+    ) -> Evidence:
+        """What candidates say of the (N, H, W) `images`; two are an RGB image's other samples."""
 
-class BuiltinDenoiser(Denoiser):
+    @abstractmethod
+    def estimate(
+        self,
+        images: Tensor,
+        correlation: Correlation,
+        span: Tensor,
+        evidence: Evidence | None = None,
+        in_colour: Sequence[InColour] = (),
+    ) -> tuple[Tensor, Tensor]:
+        """The denoised (N, H, W) `images`, and each pixel's predicted variance.
+
+        Values may lie far outside `span`. A colour network needs each image `in_colour`.
+        """
+
+
+class GatedDenoiser(Denoiser):
     """Trained in units of the noise, at any offset, and told the correlation."""
 
     def _run(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
-        return self._with_error(images, correlation)[0]
+        return self._with_variance(images, correlation)[0]
 
     def _code(self, correlation: Correlation) -> Tensor:
         assert isinstance(self.network, BuiltinNetwork)
         return self.network.encode(_lags(correlation, self.device))
 
-    def _with_error(
+    def _with_variance(
         self, images: Tensor, correlation: Correlation, evidence: Evidence | None = None
     ) -> tuple[Tensor, Tensor]:
         with reduced_precision(self.device):
@@ -79,7 +105,6 @@ class BuiltinDenoiser(Denoiser):
     def weigh(
         self, images: Tensor, differences: Tensor, counts: Tensor, correlation: Correlation
     ) -> Evidence:
-        """What candidates say of the (N, H, W) `images`; two are an RGB image's other samples."""
         assert isinstance(self.network, BuiltinNetwork)
         gate = self.network.gate_for(counts.shape[1])
         with reduced_precision(self.device):
@@ -89,16 +114,20 @@ class BuiltinDenoiser(Denoiser):
         return evidence
 
     def estimate(
-        self, images: Tensor, correlation: Correlation, evidence: Evidence | None = None
+        self,
+        images: Tensor,
+        correlation: Correlation,
+        span: Tensor,
+        evidence: Evidence | None = None,
+        in_colour: Sequence[InColour] = (),
     ) -> tuple[Tensor, Tensor]:
-        """The denoised (N, H, W) `images`, and each pixel's expected squared error."""
         height, width = images.shape[-2:]
-        result, log_error = (
+        result, log_variance = (
             output[:, 0, :height, :width]
-            for output in self._with_error(pad_to_grid(images)[:, None], correlation, evidence)
+            for output in self._with_variance(pad_to_grid(images)[:, None], correlation, evidence)
         )
         # No estimate is less sure than the raw pixel.
-        return result, log_error.clamp(max=0).exp_()
+        return result, log_variance.clamp(max=0).exp_()
 
 
 @dataclass(frozen=True)
@@ -106,6 +135,29 @@ class PublishedDenoiser(Denoiser):
     """Trained on independent noise up to `largest_sigma` in images from 0 to 1."""
 
     largest_sigma: float
+    guide: Denoiser  # It predicts no variance, so it borrows one and adds their disagreement.
+
+    def weigh(
+        self, images: Tensor, differences: Tensor, counts: Tensor, correlation: Correlation
+    ) -> Evidence:
+        return self.guide.weigh(images, differences, counts, correlation)
+
+    def estimate(
+        self,
+        images: Tensor,
+        correlation: Correlation,
+        span: Tensor,
+        evidence: Evidence | None = None,
+        in_colour: Sequence[InColour] = (),
+    ) -> tuple[Tensor, Tensor]:
+        other, variance = self.guide.estimate(images, correlation, span, evidence)
+        if self.row.samples == 1:
+            own = self._covering(images, correlation, span)
+        else:
+            own = torch.stack(
+                [self._covering(one.planes, correlation, one.span)[one.sample] for one in in_colour]
+            )
+        return own, variance.add_((own - other).square_()).clamp_(max=1)
 
     def _range(self, correlation: Correlation, span: Tensor) -> tuple[Tensor, Tensor]:
         """The value that the network sees as 0, and the width that it sees as 1."""
@@ -120,7 +172,7 @@ class PublishedDenoiser(Denoiser):
         result: Tensor = self.network(inside, sigma) + (scaled - inside)
         return result * width + low
 
-    def covering(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
+    def _covering(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
         # Each pixel takes the narrowest range that holds its surroundings, whatever its tile holds.
         local = F.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
         highest, lowest = F.max_pool2d(local, 11, 1, 5), -F.max_pool2d(-local, 11, 1, 5)

@@ -14,7 +14,7 @@ class Correlation:
     x: tuple[float, float] = (0.0, 0.0)
 
     @property
-    def reach(self) -> tuple[int, int]:
+    def extent(self) -> tuple[int, int]:
         """How many pixels along Y and X noticeably share a pixel's noise."""
         along_y, along_x = (
             0 if abs(first) < _NOTICEABLE else 1 if abs(second) < _NOTICEABLE else 2

@@ -14,7 +14,7 @@ RINGS = ((-12, -5), (-4, -2), (-1, -1), (1, 1), (2, 4), (5, 12))
 # One mean is denoised. A more trusting and a more wary one serve as hints.
 MEANS = 3
 OTHER_SAMPLES = 2  # The candidates of a red, green or blue plane.
-COARSE_REACH = 8
+COARSE_HALO = 8
 _WIDTH = 32
 _FULL_TRUST = 1.25  # Above 1, so that a sigmoid can reach the plane's own weight.
 _PLAINLY_DIFFERENT = 12.0  # In noise deviations.

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import torch
 
-from napari_noise2vst.networks import interruption, weights
-from napari_noise2vst.networks.contract import BuiltinDenoiser, Denoiser, PublishedDenoiser
+from napari_noise2vst.networks import weights
+from napari_noise2vst.networks.contract import Denoiser, GatedDenoiser, PublishedDenoiser
 from napari_noise2vst.networks.devices import choose_device, repeatable
-from napari_noise2vst.networks.table import Network, network_for
-from napari_noise2vst.support.progress import Progress
+from napari_noise2vst.networks.table import DEFAULT, Network, network_for
+from napari_noise2vst.support.progress import Progress, finish, stop_if_signalled
 
-_loading = threading.Lock()
+_loading = threading.RLock()
 
 
 @lru_cache(maxsize=6)
@@ -24,10 +24,11 @@ def _load(row: Network, path: Path, modified: int, device: torch.device) -> Deno
         layout = torch.contiguous_format if device.type == "mps" else torch.channels_last
         network.to(device, memory_format=layout)  # type: ignore[call-overload]
     if row.largest_sigma is None:
-        return BuiltinDenoiser(network, device, row)
+        return GatedDenoiser(network, device, row)
     for layer in network.modules():
-        layer.register_forward_pre_hook(interruption.check)
-    return PublishedDenoiser(network, device, row, row.largest_sigma)
+        layer.register_forward_pre_hook(stop_if_signalled)
+    guide = finish(load_denoiser(DEFAULT, str(device)))
+    return PublishedDenoiser(network, device, row, row.largest_sigma, guide)
 
 
 def load_denoiser(

@@ -83,7 +83,7 @@ def _use(count: int) -> None:
 free_cores = _Cores().shared
 
 
-class Crew:
+class ThreadPool:
     """Threads that each take whole planes: small operations are slow to share."""
 
     def __init__(self) -> None:
@@ -92,18 +92,18 @@ class Crew:
     def map(self, work: Callable[[Part], Done], parts: Sequence[Part]) -> list[Done]:
         """On as many cores as torch has in the calling thread."""
         cores = torch.get_num_threads()
-        hands = min(cores, len(parts))
-        if hands < 2:
+        threads = min(cores, len(parts))
+        if threads < 2:
             return list(map(work, parts))
         waiting, done = iter(enumerate(parts)), dict[int, Done]()
 
         def take_parts() -> None:
-            _use(cores // hands)
+            _use(cores // threads)
             with torch.inference_mode():
                 for number, part in waiting:
                     done[number] = work(part)
 
-        started = [self._pool.submit(copy_context().run, take_parts) for _ in range(hands)]
+        started = [self._pool.submit(copy_context().run, take_parts) for _ in range(threads)]
         wait(started)
         torch.set_num_threads(cores)  # It is also what threads yet to start will have.
         for one in started:

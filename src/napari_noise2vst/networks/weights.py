@@ -1,10 +1,9 @@
 """Finding a network's weights, downloading them once, and filling the network with them."""
 
 import hashlib
-import http.client
 import os
-import urllib.request
 from collections.abc import Generator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import lru_cache
 from importlib import import_module
@@ -17,7 +16,7 @@ from safetensors.torch import load_file
 from napari_noise2vst.errors import WeightsError
 from napari_noise2vst.networks.table import Network
 from napari_noise2vst.support.atomic import replacing, waiting_for
-from napari_noise2vst.support.progress import Progress
+from napari_noise2vst.support.progress import Interrupted, Progress
 
 _TIMEOUT_SECONDS = 15
 
@@ -44,21 +43,45 @@ def build(row: Network, path: Path) -> torch.nn.Module:
     return network
 
 
+class _Meter:
+    """The progress bar that pooch fills."""
+
+    def __init__(self) -> None:
+        self.done, self.total, self.is_cancelled = 0, 0, False
+
+    def update(self, count: int) -> None:
+        if self.is_cancelled:
+            raise Interrupted
+        self.done += count
+
+    def reset(self) -> None:
+        self.done = 0
+
+    def close(self) -> None: ...
+
+
 def _download(row: Network, url: str, path: Path) -> Generator[Progress, None, None]:
-    with (
-        replacing(path) as (draft,),
-        urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
-    ):
-        size = int(response.headers.get("Content-Length", 0))
-        with draft.open("wb") as file:
-            while chunk := response.read1(1 << 18):
-                file.write(chunk)
-                yield Progress(f"Downloading {path.name}", file.tell(), max(size, file.tell()))
+    import pooch  # Slow to import, and seldom needed.
+
+    meter = _Meter()
+    fetch = pooch.HTTPDownloader(meter, chunk_size=2**18, timeout=_TIMEOUT_SECONDS)
+    with replacing(path) as (draft,), ThreadPoolExecutor(1) as thread:
+        fetching, is_done = thread.submit(fetch, url, draft, None), False
         try:
-            # No checksum is published; a cut-off file or a login page fails to load.
+            while not is_done:
+                is_done = fetching.done()
+                yield Progress(
+                    f"Downloading {path.name}", meter.done, max(meter.done, meter.total, 1)
+                )
+                wait([fetching], 0.1)
+        finally:
+            meter.is_cancelled = True
+        fetching.result()
+        try:
+            # No checksum is published; a login page fails to load.
             build(row, draft)
         except WeightsError:
-            raise OSError("what arrived was incomplete or not the network") from None
+            raise OSError("what arrived was not the network") from None
 
 
 def locate(row: Network, folder: Path | None) -> Generator[Progress, None, Path]:
@@ -75,7 +98,7 @@ def locate(row: Network, folder: Path | None) -> Generator[Progress, None, Path]
             yield from waiting_for(paths[-1], held)  # Another thread may be downloading it.
             if not paths[-1].is_file():
                 yield from _download(row, row.url, paths[-1])
-    except (OSError, http.client.HTTPException) as error:
+    except OSError as error:
         raise WeightsError(
             f"{row.file} could not be downloaded ({error}). Get it from {row.url} and put it "
             f"in {paths[0].parent}, or in a folder named by NOISE2VST_WEIGHTS. "

@@ -1,4 +1,4 @@
-"""Small blocks of a sample, split into cosines and grouped by brightness."""
+"""Small blocks of the patches, split into cosines and grouped by brightness."""
 
 import math
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy.fft import dct
 from torch import Tensor
 
+from napari_noise2vst.noise.patches import Patches
 from napari_noise2vst.noise.records import Floats
-from napari_noise2vst.noise.sample import Sample
 
 SIDE, TAPERED_SIDE = 8, 16
 FINE = 0.55  # Of `Blocks.frequency`: optics leave little of a specimen above this.
@@ -86,14 +86,14 @@ def _kurtoses(coefficients: Tensor, basis: Tensor, frequency: Floats) -> Floats:
     return detail.square_().mean(1).double().numpy()
 
 
-def split(sample: Sample, most: int | None = None, groups: int | None = None) -> Blocks:
-    """The blocks of `sample` that are mostly measurements and not saturated.
+def split(patches: Patches, most: int | None = None, groups: int | None = None) -> Blocks:
+    """The blocks of `patches` that are mostly measurements and not saturated.
 
     There are about `most`, in `groups` even steps of brightness if that is given.
     """
-    rows, columns = (min(SIDE, size) for size in sample.patches.shape[1:])
+    rows, columns = (min(SIDE, size) for size in patches.pixels.shape[1:])
     apart = (
-        1 if most is None else max(1, round(math.sqrt(sample.patches.numel() / most) / (SIDE // 2)))
+        1 if most is None else max(1, round(math.sqrt(patches.pixels.numel() / most) / (SIDE // 2)))
     )
 
     def cut(images: Tensor) -> Tensor:
@@ -102,9 +102,9 @@ def split(sample: Sample, most: int | None = None, groups: int | None = None) ->
         )
         return windows.reshape(-1, rows * columns)
 
-    share = everywhere = cut(sample.present & ~sample.saturated).float().mean(1)
+    share = everywhere = cut(patches.present & ~patches.saturated).float().mean(1)
     usable = (share >= _FULL_ENOUGH * share[share > 0].median().nan_to_num()).nonzero()[:, 0]
-    values = cut(sample.patches)
+    values = cut(patches.pixels)
     # Rounded, so that blocks of equal counts keep their order at any gain and offset.
     means, order = values.double().mean(1)[usable].round(decimals=6).sort(stable=True)
     values, share = values[usable[order]], share[usable[order]].clamp(min=0.1)
@@ -116,22 +116,22 @@ def split(sample: Sample, most: int | None = None, groups: int | None = None) ->
         means.numpy(),
         energy.view(-1, rows, columns).numpy(),
         _groups(means.numpy(), groups),
-        usable[order].numpy() // (len(everywhere) // len(sample.patches)),
+        usable[order].numpy() // (len(everywhere) // len(patches.pixels)),
         bool(share.median() < _HOLED),
         kurtoses,
     )
 
 
-def split_tapered(sample: Sample) -> Blocks | None:
+def split_tapered(patches: Patches) -> Blocks | None:
     """Larger blocks that fade towards their edges, so that a strong cosine leaks into no other."""
-    if min(sample.patches.shape[1:]) < TAPERED_SIDE:
+    if min(patches.pixels.shape[1:]) < TAPERED_SIDE:
         return None
 
     def cut(images: Tensor) -> Tensor:
         side, step = TAPERED_SIDE, TAPERED_SIDE // 2
         return images.unfold(1, side, step).unfold(2, side, step).reshape(-1, side, side)
 
-    whole = cut(sample.present & ~sample.saturated).flatten(1).float().mean(1) > _FULL_ENOUGH
+    whole = cut(patches.present & ~patches.saturated).flatten(1).float().mean(1) > _FULL_ENOUGH
     if whole.sum() < _FEWEST_IN_GROUP:
         return None
     taper = np.kaiser(TAPERED_SIDE, _TAPER)
@@ -139,11 +139,11 @@ def split_tapered(sample: Sample) -> Blocks | None:
     basis = torch.from_numpy(tapered / np.linalg.norm(tapered, axis=1, keepdims=True)).float()
     weights, values = (
         torch.from_numpy(taper**2 / (taper**2).sum()).float(),
-        cut(sample.patches)[whole],
+        cut(patches.pixels)[whole],
     )
     means, order = (values @ weights @ weights).sort(stable=True)
     energy = (basis @ (values[order] - means[:, None, None]) @ basis.T).square_()
-    patches = whole.nonzero()[order, 0] // (len(whole) // len(sample.patches))
+    sources = whole.nonzero()[order, 0] // (len(whole) // len(patches.pixels))
     return Blocks(
-        means.double().numpy(), energy.numpy(), _groups(means.numpy()), patches.numpy(), False
+        means.double().numpy(), energy.numpy(), _groups(means.numpy()), sources.numpy(), False
     )

@@ -12,9 +12,9 @@ from napari_noise2vst.noise.blocks import FINE, FINER, FINEST, SIDE, Blocks, spl
 from napari_noise2vst.noise.curve import has_noise
 from napari_noise2vst.noise.flattest import flattest_of, scatter
 from napari_noise2vst.noise.hump import hump_is_noise, hump_spectrum
+from napari_noise2vst.noise.patches import Patches
 from napari_noise2vst.noise.patterns import floor_under_pattern
 from napari_noise2vst.noise.records import Floats
-from napari_noise2vst.noise.sample import Sample
 from napari_noise2vst.noise.separable import separable_spectrum
 from napari_noise2vst.noise.spectrum import (
     COARSEST,
@@ -108,13 +108,13 @@ class Noise:
     measured: Measured
 
 
-def noise_of(sample: Sample, blocks: Blocks) -> Noise | None:
-    """What the noise of `sample`, which was split into `blocks`, is like; None if it has none."""
-    tapered = split_tapered(sample)
+def noise_of(patches: Patches, blocks: Blocks) -> Noise | None:
+    """What the noise of `patches`, which was split into `blocks`, is like; None if it has none."""
+    tapered = split_tapered(patches)
     floor = tapered and floor_under_pattern(tapered)
-    specimen = detail.show_specimen(blocks, sample.is_raw or bool(floor))
+    specimen = detail.show_specimen(blocks, patches.is_raw or bool(floor))
     shown = detail.without(blocks, specimen)
-    if (spectrum := estimate_spectrum(shown, sample.step, sample.is_raw)) is None:
+    if (spectrum := estimate_spectrum(shown, patches.step, patches.is_raw)) is None:
         return None
     if min(spectrum.correlation.y[0], spectrum.correlation.x[0]) > _ENLARGED:
         floor = None  # Enlarging leaves side lobes in the spectrum, which are no pattern.
@@ -124,7 +124,7 @@ def noise_of(sample: Sample, blocks: Blocks) -> Noise | None:
         hidden = detail.hide_the_floor(tapered, floor.band, suspect)
         # A mosaic's site is undersampled, so there even smooth spots reach the floor.
         shown = detail.without(
-            tapered, list(map(or_, hidden, suspect)) if sample.is_raw else hidden
+            tapered, list(map(or_, hidden, suspect)) if patches.is_raw else hidden
         )
     else:
         whitened = replace(shown, energy=np.divide(shown.energy, spectrum.shape, dtype=np.float32))

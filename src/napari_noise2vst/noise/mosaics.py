@@ -1,20 +1,20 @@
-"""Raw colour mosaics: four images that take turns, pixel by pixel."""
+"""Raw colour mosaics: four Bayer phases that take turns, pixel by pixel."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-SITES = [(..., slice(y, None, 2), slice(x, None, 2)) for y in (0, 1) for x in (0, 1)]
+PHASES = [(..., slice(y, None, 2), slice(x, None, 2)) for y in (0, 1) for x in (0, 1)]
 _BLOCK = 16
 _OF_THE_NOISE = 0.004  # The chequering of FMD's widefield camera is far below it.
 _STANDARD_ERRORS = 5.0
 
 
-def sites_apart(patches: NDArray[Any]) -> NDArray[Any]:
-    """(N, H, W) `patches` that start on even pixels, as four times as many of one site each."""
+def phases_apart(patches: NDArray[Any]) -> NDArray[Any]:
+    """(N, H, W) `patches` that start on even pixels, as four times as many of one phase each."""
     even = patches[:, : patches.shape[1] // 2 * 2, : patches.shape[2] // 2 * 2]
-    return np.concatenate([even[site] for site in SITES])
+    return np.concatenate([even[phase] for phase in PHASES])
 
 
 def alternation(patches: NDArray[Any]) -> list[float]:
@@ -26,7 +26,7 @@ def alternation(patches: NDArray[Any]) -> list[float]:
     blocks = patches[:, : height // _BLOCK * _BLOCK, : width // _BLOCK * _BLOCK].astype(float)
     blocks = blocks.reshape(count, -1, _BLOCK, width // _BLOCK, _BLOCK).swapaxes(2, 3)
     blocks[~np.isfinite(blocks)] = np.nan
-    # Second differences within a site, which ignore slopes.
+    # Second differences within a phase, which ignore slopes.
     bends = blocks[..., 4:] - 2 * blocks[..., 2:-2] + blocks[..., :-4]
     noise = np.sqrt(np.square(bends).mean((3, 4)) / 6)
     taper = np.sin(np.pi * (np.arange(_BLOCK) + 0.5) / _BLOCK) ** 2 / (_BLOCK / 2)

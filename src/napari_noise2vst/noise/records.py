@@ -10,7 +10,7 @@ Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Guards:
+class Masks:
     """The values that mark pixels which no detector's noise describes."""
 
     padding: float | None = None  # Long runs of this are a border that holds no data.

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.noise.blocks import Blocks, ranked
+from napari_noise2vst.noise.patches import Patches
 from napari_noise2vst.noise.records import Floats, NoiseProfile
-from napari_noise2vst.noise.sample import Sample
 from napari_noise2vst.noise.spectrum import Spectrum, independent
 
 _ORDINARY = 2  # Times the 90th centile: blocks above it hold a hot pixel or a sharp edge.
@@ -61,14 +61,14 @@ def measure(blocks: Blocks, spectrum: Spectrum) -> Measured:
     return Measured(np.maximum.accumulate(levels), variances, weights, is_pure)
 
 
-def profile_of(sample: Sample, blocks: Blocks, spectrum: Spectrum) -> NoiseProfile:
+def profile_of(patches: Patches, blocks: Blocks, spectrum: Spectrum) -> NoiseProfile:
     """The noise's deviation against brightness, in the image's units."""
     measured = measure(blocks, spectrum)
     trusted = measured.weights >= _TRUSTED * measured.weights.max()
-    deviations = np.sqrt(measured.variances[trusted]) * sample.unit
-    return NoiseProfile(sample.to_image_units(measured.levels[trusted]), deviations)
+    deviations = np.sqrt(measured.variances[trusted]) * patches.unit
+    return NoiseProfile(patches.to_image_units(measured.levels[trusted]), deviations)
 
 
-def finest_profile(sample: Sample, blocks: Blocks) -> NoiseProfile:
+def finest_profile(patches: Patches, blocks: Blocks) -> NoiseProfile:
     """The profile at the finest scale, which no judgement about correlation affects."""
-    return profile_of(sample, blocks, independent(blocks))
+    return profile_of(patches, blocks, independent(blocks))

@@ -1,1 +1,1 @@
-"""One image: cutting the work into windows, executing them, and the report."""
+"""Scheduling: windows, threads and dask."""

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 from napari_noise2vst.image.pieces import Produced
 from napari_noise2vst.image.stack import Plane, Stack
 from napari_noise2vst.networks.loading import load_denoiser
-from napari_noise2vst.run import checking, learning
+from napari_noise2vst.run import learning
 from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.sweep import Sweep
 from napari_noise2vst.run.windows import Cores, Window
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import Progress
+from napari_noise2vst.survey import saved_fits
 from napari_noise2vst.vst.fit import VST
 from napari_noise2vst.vst.transform import Transform
 
@@ -53,7 +54,7 @@ class Job:
     def prepare(self, vst: VST | None = None) -> Generator[Progress, None, None]:
         """Meet missing weights and an unsuitable `vst` before any long work."""
         if vst is not None:
-            yield from checking.check_fit(vst, self.stack, self.channels)
+            yield from saved_fits.check_fit(vst, self.stack, self.channels)
             self._given = vst
             self.transforms.update({channel: vst.fitted[channel] for channel in self.channels})
         if self._sweep.client is None:

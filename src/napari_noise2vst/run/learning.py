@@ -21,16 +21,15 @@ from napari_noise2vst.networks.devices import repeatable
 from napari_noise2vst.networks.loading import load_denoiser
 from napari_noise2vst.networks.threads import free_cores
 from napari_noise2vst.noise import blocks
-from napari_noise2vst.noise.sample import prepare
+from napari_noise2vst.noise.patches import prepare
 from napari_noise2vst.noise.variance import finest_profile
-from napari_noise2vst.run.events import Learning
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import Progress, relay, within
 from napari_noise2vst.vst.fast import fit_fast
 from napari_noise2vst.vst.fit import VST
 from napari_noise2vst.vst.paper import fit_paper
 from napari_noise2vst.vst.suitability import with_levels
-from napari_noise2vst.vst.transform import Transform
+from napari_noise2vst.vst.transform import Learning, Transform
 
 # Fits by the very pixels that they were learned from, so that no name can confuse two images.
 FitMemory = dict[Hashable, Transform]

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from napari_noise2vst.image.chunks import Chunked, Index
 from napari_noise2vst.image.patches import planes_throughout, probe_places, probes_of
 from napari_noise2vst.image.stack import Stack
-from napari_noise2vst.run import checking
 from napari_noise2vst.run.job import Job
 from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.sweep import Sweep
 from napari_noise2vst.run.windows import Window, cuts
 from napari_noise2vst.support.progress import finish
+from napari_noise2vst.survey import saved_fits
 from napari_noise2vst.vst.fit import VST
 from napari_noise2vst.vst.transform import Transform
 
@@ -63,7 +63,7 @@ def _check(
 ) -> None:
     stack = outline.holding(indices, chunks)
     probes = [probes_of(stack, plane) for plane in planes_throughout(stack, channel)]
-    checking.check_noise(transform, stack.channel_name(channel), probes)
+    saved_fits.check_noise(transform, stack.channel_name(channel), probes)
 
 
 def denoise_lazily(job: Job, vst: VST | None) -> da.Array:
@@ -73,10 +73,10 @@ def denoise_lazily(job: Job, vst: VST | None) -> da.Array:
         finish(job.fit())
         transforms = job.transforms
     else:
-        checking.check_channels(vst, stack, job.channels)
+        saved_fits.check_channels(vst, stack, job.channels)
         transforms = {channel: vst.fitted[channel] for channel in job.channels}
     source: Any = stack.data
-    planner, outline = plan.reading, _Outline(stack, source.chunks)
+    tiler, outline = plan.reading, _Outline(stack, source.chunks)
     stored = Chunked(*outline.form, source.blocks.__getitem__)
     name = f"noise2vst-{tokenize(source, stack.axes, transforms, plan, vst is None)}"
 
@@ -95,12 +95,12 @@ def denoise_lazily(job: Job, vst: VST | None) -> da.Array:
     cores = [
         cuts(range(stack.size(axis)), 1)
         if axis in "CS"
-        else planner.aligned(axis, chunks, max(1, planner.context.get(axis, 0)))
+        else tiler.aligned(axis, chunks, max(1, tiler.halo.get(axis, 0)))
         for axis, chunks in zip(stack.axes, source.chunks, strict=True)
     ]
     for numbered in itertools.product(*map(enumerate, cores)):
         index, core = zip(*numbered, strict=True)
-        window = planner.around(dict(zip(stack.axes, core, strict=True)))
+        window = tiler.around(dict(zip(stack.axes, core, strict=True)))
         channels = stack.with_its_samples(stack.channel_of(window.planes[0]))
         own = {channel: transforms[channel] for channel in channels if channel in transforms}
         needed = needing(

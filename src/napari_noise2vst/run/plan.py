@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from napari_noise2vst.image.stack import Plane, Stack
-from napari_noise2vst.networks.gate import COARSE_REACH
-from napari_noise2vst.networks.table import NETWORKS, RGB
-from napari_noise2vst.noise import awkward
-from napari_noise2vst.run import light, matching, mosaics, steep
-from napari_noise2vst.run.windows import Planner
+from napari_noise2vst.networks.gate import COARSE_HALO
+from napari_noise2vst.networks.table import DEFAULT, NETWORKS, RGB
+from napari_noise2vst.noise import bad_pixels
+from napari_noise2vst.run.windows import Tiler
 from napari_noise2vst.settings import Settings
+from napari_noise2vst.steps import flux, mosaics, steep
+from napari_noise2vst.survey import registration
 
 # Along the shorter of T and Z. The farthest ring would triple the planes that must be at hand.
 _PLANES_ALONG_SECOND_AXIS = 4
@@ -46,28 +47,28 @@ class Plan:
     def sample_of(self, plane: Plane) -> int:
         return dict(zip((a for a in self.sizes if a not in "YX"), plane, strict=True)).get("S", 0)
 
-    def _within_the_plane(self, reach: int) -> Planner:
-        return Planner(self.sizes, dict.fromkeys("YX", reach))
+    def _within_the_plane(self, halo: int) -> Tiler:
+        return Tiler(self.sizes, dict.fromkeys("YX", halo))
 
     @cached_property
-    def light(self) -> Planner:
-        return self._within_the_plane(light.REACH + steep.REACH)
+    def restoring(self) -> Tiler:
+        return self._within_the_plane(flux.HALO + steep.HALO)
 
     @cached_property
-    def network(self) -> Planner:
+    def network(self) -> Tiler:
         return self._within_the_plane(
-            max(NETWORKS[name].reach for name in (self.settings.denoiser, "builtin"))
+            max(NETWORKS[name].halo for name in (self.settings.denoiser, DEFAULT))
         )
 
     @cached_property
-    def gate(self) -> Planner:
-        return self._within_the_plane(NETWORKS["builtin"].planes_reach + COARSE_REACH * self.is_rgb)
+    def gate(self) -> Tiler:
+        return self._within_the_plane(NETWORKS[DEFAULT].gate_halo + COARSE_HALO * self.is_rgb)
 
     @cached_property
-    def reading(self) -> Planner:
+    def reading(self) -> Tiler:
         """All the steps together."""
-        reach = self.light.context["X"] + self.network.context["X"] + awkward.REACH + mosaics.REACH
+        halo = self.restoring.halo["X"] + self.network.halo["X"] + bad_pixels.HALO + mosaics.HALO
         if self.series or self.is_rgb:
-            reach += self.gate.context["X"] + matching.FARTHEST * bool(self.series)
+            halo += self.gate.halo["X"] + registration.FARTHEST * bool(self.series)
         samples = {"S": RGB - 1} if self.is_rgb else {}
-        return Planner(self.sizes, dict.fromkeys("YX", reach) | self.series | samples)
+        return Tiler(self.sizes, dict.fromkeys("YX", halo) | self.series | samples)

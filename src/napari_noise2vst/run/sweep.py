@@ -17,12 +17,12 @@ from napari_noise2vst.image.pieces import Piece, Produced
 from napari_noise2vst.image.stack import Plane, Stack
 from napari_noise2vst.networks.table import CPU_TILE, NETWORKS
 from napari_noise2vst.run.plan import Plan
-from napari_noise2vst.run.runner import (
+from napari_noise2vst.run.window_denoiser import (
     BySample,
     Outputs,
     Parcel,
     Pixels,
-    Runner,
+    WindowDenoiser,
     run_window,
     unchanged,
 )
@@ -52,7 +52,7 @@ class Sweep:
     ) -> None:
         self.stack, self.transforms, self.plan = stack, transforms, plan
         self.client, self._part = client, part or {}
-        self._running: tuple[int, Runner] | None = None
+        self._running: tuple[int, WindowDenoiser] | None = None
         self._held: tuple[tuple[slice, slice] | None, Parcel] = (None, {})
         self.expect(stack.channel_count)
 
@@ -71,11 +71,11 @@ class Sweep:
         stack, noisy = self.stack, filter(self._is_noisy, self.stack.with_its_samples(channel))
         return {stack.along_channels(n)["S"]: self.transforms[n] for n in noisy}
 
-    def _runner(self, channel: int) -> Runner | None:
+    def _denoiser(self, channel: int) -> WindowDenoiser | None:
         if self.client is not None or not self._is_noisy(channel):
             return None
         if self._running is None or self._running[0] != channel:
-            self._running = channel, Runner(self._by_sample(channel), self.plan)
+            self._running = channel, WindowDenoiser(self._by_sample(channel), self.plan)
         return self._running[1]
 
     def _planes_at_once(self, on_cpu: bool) -> dict[str, int]:
@@ -97,8 +97,8 @@ class Sweep:
 
     def windows(self, channel: int, cores: Cores | None = None) -> Iterator[Window]:
         """Those that cover `cores` of a channel, in the order that reads and holds the least."""
-        stack, runner = self.stack, self._runner(channel)
-        planes = self._planes_at_once(runner is None or runner.on_cpu)
+        stack, denoiser = self.stack, self._denoiser(channel)
+        planes = self._planes_at_once(denoiser is None or denoiser.on_cpu)
         depth = stack.chunk_depth
         cached = math.isqrt(MOST_CACHED // (2 * depth * np.dtype(stack.data.dtype).itemsize))
         widest = CPU_TILE if NETWORKS[self.plan.settings.denoiser].is_slow else _WIDEST_FIELD
@@ -122,8 +122,8 @@ class Sweep:
 
     def _start(self, window: Window, parcel: Parcel) -> Callable[[], Outputs]:
         channel = self.stack.channel_of(window.planes[0])
-        if runner := self._runner(channel):
-            return partial(runner, window, parcel)
+        if denoiser := self._denoiser(channel):
+            return partial(denoiser, window, parcel)
         if self.client is None or not self._is_noisy(channel):
             return partial(unchanged, window, parcel, self.transforms.get(channel), self.plan)
         # The pixels are part of the task, so the scheduler can repeat it if a worker dies.

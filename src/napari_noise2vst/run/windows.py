@@ -1,4 +1,4 @@
-"""The one planner: a window is a core, and the context that it needs along every axis."""
+"""The one tiler: a window is a core, and the halo that it needs along every axis."""
 
 import itertools
 import math
@@ -35,7 +35,7 @@ class Window:
 
     @property
     def read(self) -> tuple[slice, slice]:
-        """The rows and columns with their context."""
+        """The rows and columns with their halo."""
         return as_slice(self.padded["Y"]), as_slice(self.padded["X"])
 
     def within(self, outer: "Window") -> tuple[tuple[slice, slice], tuple[slice, slice]]:
@@ -90,31 +90,31 @@ def cuts(core: range, longest: int, grid: int = 1) -> list[range]:
 
 
 @dataclass(frozen=True)
-class Planner:
-    """`sizes` names a stack's axes in order. `context` is how far a result depends along each."""
+class Tiler:
+    """`sizes` names a stack's axes in order. `halo` is how far a result depends along each."""
 
     sizes: Mapping[str, int]
-    context: Mapping[str, int]
+    halo: Mapping[str, int]
 
     def around(self, cores: Cores) -> Window:
         """The window of these ranges, and of the whole of any other axis."""
         core = {axis: cores.get(axis, range(size)) for axis, size in self.sizes.items()}
         padded = {}
         for axis, part in core.items():
-            reach, grid = self.context.get(axis, 0), _grid(axis)
-            stop = math.ceil((part.stop + reach) / grid) * grid
+            halo, grid = self.halo.get(axis, 0), _grid(axis)
+            stop = math.ceil((part.stop + halo) / grid) * grid
             padded[axis] = range(
-                max(0, part.start - reach) // grid * grid, min(self.sizes[axis], stop)
+                max(0, part.start - halo) // grid * grid, min(self.sizes[axis], stop)
             )
         return Window(core, padded)
 
     def beside(self, plane: Plane, axis: str) -> dict[int, Plane]:
-        """The planes within the context along `axis`, by their distance."""
-        at, reach = (
+        """The planes within the halo along `axis`, by their distance."""
+        at, halo = (
             [other for other in self.sizes if other not in "YX"].index(axis),
-            self.context[axis],
+            self.halo[axis],
         )
-        near = range(max(0, plane[at] - reach), min(self.sizes[axis], plane[at] + reach + 1))
+        near = range(max(0, plane[at] - halo), min(self.sizes[axis], plane[at] + halo + 1))
         return {n - plane[at]: (*plane[:at], n, *plane[at + 1 :]) for n in near if n != plane[at]}
 
     def cut(self, cores: Cores, longest: Mapping[str, int]) -> Iterator[Window]:

@@ -1,13 +1,27 @@
 """What long work reports. It is a generator of these, and stops when no longer iterated."""
 
+import threading
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, ExitStack, closing
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 Step = TypeVar("Step")
 Report = TypeVar("Report")
+stop_signal: ContextVar[threading.Event | None] = ContextVar("stop_signal", default=None)
+
+
+class Interrupted(BaseException):
+    """The running thread's `stop_signal` was set."""
+
+
+def stop_if_signalled(*_: object) -> None:
+    """For within a long step: one tile through DRUNet can take many seconds."""
+    signal = stop_signal.get()
+    if signal is not None and signal.is_set():
+        raise Interrupted
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The blind spot: pixels hidden from the denoiser, so that it cannot copy their noise."""
+"""Training crops and their blind spot: pixels whose noise the denoiser cannot copy."""
 
 from dataclasses import dataclass
 
@@ -38,3 +38,10 @@ class BlindSpots:
 def blind_spot_loss(errors: Tensor, usable: Tensor) -> Tensor:
     """The mean square over `usable` pixels: the true error plus a constant."""
     return (errors.square() * usable).sum() / usable.sum().clamp(min=1)
+
+
+def cut_crops(patches: Tensor, corners: Tensor, shape: tuple[int, int]) -> Tensor:
+    """Crops of (N, H, W) `patches`; each row of `corners` is a patch, a top and a left."""
+    rows = corners[:, 1, None] + torch.arange(shape[0], device=patches.device)
+    columns = corners[:, 2, None] + torch.arange(shape[1], device=patches.device)
+    return patches[corners[:, 0, None, None], rows[:, :, None], columns[:, None, :]]

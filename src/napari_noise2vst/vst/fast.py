@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.networks.contract import Denoiser
-from napari_noise2vst.noise.mosaics import SITES, is_a_mosaic, sites_apart
-from napari_noise2vst.noise.sample import prepare
+from napari_noise2vst.noise.mosaics import PHASES, is_a_mosaic, phases_apart
+from napari_noise2vst.noise.patches import prepare
 from napari_noise2vst.vst.refinement import Refinement, Score
 from napari_noise2vst.vst.start import closed_form
 from napari_noise2vst.vst.suitability import level_of
@@ -19,7 +19,7 @@ MOST_ROUNDS = 12
 _FIRST_STEPS = 3  # The first round only finds out whether there is anything to gain.
 _LATER_STEPS = 6
 _STANDARD_ERRORS = 2.0
-_MOST_UNLIKE = 2.0  # The noise of a mosaic's sites, under a white balance of up to 4.
+_MOST_UNLIKE = 2.0  # The noise of a mosaic's phases, under a white balance of up to 4.
 
 
 def is_better(score: Score, best: Score, standard_errors: float = _STANDARD_ERRORS) -> bool:
@@ -55,7 +55,7 @@ def _learn(
     best = _right_way_up(refinement)
     losses, is_learning = [best.loss], False
     # Correlated noise has tails that pass any blind spot, and the loss rewards keeping them.
-    can_learn = start.correlation.reach == (0, 0) and best.tells_of_the_noise
+    can_learn = start.correlation.extent == (0, 0) and best.tells_of_the_noise
     patience = 1
     for _ in range(rounds * can_learn):
         yield FitStep(best.transform, tuple(losses), MOST_ROUNDS + 1)
@@ -82,13 +82,13 @@ def fit_fast(
     rounds = MOST_ROUNDS * takes_steps
     if not is_a_mosaic(patches):
         return (yield from _learn(patches, denoiser, seed, rounds))
-    together = yield from _learn(sites_apart(patches), denoiser, seed, rounds, is_raw=True)
-    sites = []
-    for site in () if together.noiseless else SITES:
-        # A site alone has few pixels and a narrow range, so it scales what all four show.
-        level = level_of(together, patches[site])
+    together = yield from _learn(phases_apart(patches), denoiser, seed, rounds, is_raw=True)
+    phases = []
+    for phase in () if together.noiseless else PHASES:
+        # A phase alone has few pixels and a narrow range, so it scales what all four show.
+        level = level_of(together, patches[phase])
         noisier = np.clip(level.typical if level else 1, 1 / _MOST_UNLIKE, _MOST_UNLIKE)
-        sites.append(
+        phases.append(
             replace(together, values=together.values / noisier, bias=together.bias * noisier**2)
         )
-    return replace(together, sites=tuple(sites), patterned=True)
+    return replace(together, phases=tuple(phases), patterned=True)

@@ -1,5 +1,6 @@
-"""The fitted result, one transform per channel, and its file."""
+"""The fitted result, one transform per channel, and its files."""
 
+import csv
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any
 
 from napari_noise2vst.errors import InputError
 from napari_noise2vst.support.atomic import replacing
+from napari_noise2vst.support.spreadsheet import as_text
 from napari_noise2vst.vst import fit_format
 from napari_noise2vst.vst.transform import Transform
 
@@ -91,3 +93,19 @@ class VST:
                 f"{path} is not a usable fit: {reason}. Choose a file written by Save fit or "
                 "`noise2vst fit`, or fit again."
             ) from error
+
+
+def save_curves(vst: VST, path: Path) -> None:
+    """A fit's curves as a table, with one row per channel and knot."""
+    with replacing(path) as (draft,), draft.open("w", newline="", encoding="utf-8-sig") as file:
+        table = csv.writer(file)
+        table.writerow(["channel", "name", "intensity", "transformed", "start", "inverse"])
+        for channel, transform in vst.fitted.items():
+            name = as_text(vst.channel_names[channel]) if vst.channel_names else ""
+            curves = (
+                transform.knots,
+                transform.values,
+                transform.start,
+                transform.knots + transform.bias,
+            )
+            table.writerows([channel, name, *map(float, row)] for row in zip(*curves, strict=True))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.noise.records import Floats, Guards, NoiseProfile
+from napari_noise2vst.noise.records import Floats, Masks, NoiseProfile
 from napari_noise2vst.vst.transform import KNOTS, Transform
 
 FORMAT, VERSION = "napari-noise2vst fit", 2
@@ -45,7 +45,7 @@ def migrated(content: Any) -> Entry:
 
 
 def encode(transform: Transform) -> Entry:
-    guards, profile = transform.guards, transform.profile
+    masks, profile = transform.masks, transform.profile
     return {
         "knots": transform.knots.tolist(),
         "values": transform.values.tolist(),
@@ -54,8 +54,8 @@ def encode(transform: Transform) -> Entry:
         "span": list(map(float, transform.span)),
         "correlation": {"y": list(transform.correlation.y), "x": list(transform.correlation.x)},
         "guards": None
-        if guards == Guards()
-        else {"padding": guards.padding, "plateau": guards.plateau},
+        if masks == Masks()
+        else {"padding": masks.padding, "plateau": masks.plateau},
         "profile": profile
         and {"levels": profile.levels.tolist(), "deviations": profile.deviations.tolist()},
         "noiseless": transform.noiseless,
@@ -63,7 +63,7 @@ def encode(transform: Transform) -> Entry:
         "planes_differ": transform.planes_differ,
         "inverted": transform.inverted,
         "patterned": transform.patterned,
-        "sites": list(map(encode, transform.sites)),
+        "sites": list(map(encode, transform.phases)),
     }
 
 
@@ -101,10 +101,10 @@ def _check_arithmetic(transform: Transform) -> None:
 
 
 def decode(entry: Entry, recipe: str) -> Transform:
-    guards, profile = entry["guards"], entry["profile"]
-    if guards is not None:
-        padding = guards["padding"]
-        guards = Guards(None if padding is None else float(padding), float(guards["plateau"]))
+    masks, profile = entry["guards"], entry["profile"]
+    if masks is not None:
+        padding = masks["padding"]
+        masks = Masks(None if padding is None else float(padding), float(masks["plateau"]))
     if profile is not None:
         levels = _numbers("levels", profile["levels"])
         profile = NoiseProfile(levels, _numbers("deviations", profile["deviations"], len(levels)))
@@ -120,14 +120,14 @@ def decode(entry: Entry, recipe: str) -> Transform:
         start=_numbers("start", entry["start"], KNOTS),
         span=_pair("span", entry["span"], rising=True),
         correlation=Correlation(*lags),
-        guards=guards or Guards(),
+        masks=masks or Masks(),
         profile=profile,
         noiseless=bool(entry["noiseless"]),
         recipe=recipe,
         planes_differ=bool(entry["planes_differ"]),
         inverted=bool(entry["inverted"]),
         patterned=bool(entry["patterned"]),
-        sites=tuple(decode(site, recipe) for site in entry["sites"]),
+        phases=tuple(decode(site, recipe) for site in entry["sites"]),
         plane_levels=_pair("plane_levels", entry["plane_levels"]),
     )
     if not transform.noiseless:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.noise import awkward
+from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.records import Floats
 from napari_noise2vst.vst.spline import interpolate
 
@@ -66,7 +66,7 @@ def measure_bias(
     raw: Tensor, denoised: Tensor, usable: Tensor, knots: Tensor, values: Tensor
 ) -> Floats:
     """What to add to the algebraic inverse at each knot, so that `denoised` averages to `raw`."""
-    darkest, brightest = awkward.local_range(raw, ~usable)
+    darkest, brightest = bad_pixels.local_range(raw, ~usable)
     chosen = (usable & (darkest < brightest)).numpy()
     if not chosen.any():
         return np.zeros(len(values))

@@ -10,9 +10,8 @@ from torch import Tensor
 
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.noise import awkward
-from napari_noise2vst.vst import crops
-from napari_noise2vst.vst.blindspot import BlindSpots, blind_spot_loss
+from napari_noise2vst.noise import bad_pixels
+from napari_noise2vst.vst.blindspot import BlindSpots, blind_spot_loss, cut_crops
 from napari_noise2vst.vst.spline import from_rises, interpolate
 from napari_noise2vst.vst.transform import KNOTS, FitStep, Transform
 
@@ -67,7 +66,7 @@ def fit_paper(
     count, samples, height, width = images.shape
     images = images.flatten(0, 1)
     present = images.isfinite()
-    images = awkward.filled(images.masked_fill(~present, 0), ~present).to(device)
+    images = bad_pixels.filled(images.masked_fill(~present, 0), ~present).to(device)
     present = present.to(device)
 
     shape = (min(_CROP, height), min(_CROP, width))
@@ -88,8 +87,8 @@ def fit_paper(
         sample, together = hidden_samples[index], denoiser.row.samples
         shown = corners[index].flatten(0, 1) if together > 1 else corners[index, :, sample]
         own = slice(sample % together, None, together)
-        raw = _turned(crops.cut(images, shown, shape), turns, flip)
-        usable = _turned(crops.cut(present, shown[own], shape), turns, flip)
+        raw = _turned(cut_crops(images, shown, shape), turns, flip)
+        usable = _turned(cut_crops(present, shown[own], shape), turns, flip)
         with torch.enable_grad():
             values, bias = model.curves()
             noisy = interpolate(raw, knots, values)

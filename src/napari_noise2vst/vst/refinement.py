@@ -11,11 +11,11 @@ from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.threads import free_cores
-from napari_noise2vst.noise import awkward
+from napari_noise2vst.noise import bad_pixels
+from napari_noise2vst.noise.patches import Patches
 from napari_noise2vst.noise.records import Floats
-from napari_noise2vst.noise.sample import Sample
-from napari_noise2vst.vst import crops, inverse
-from napari_noise2vst.vst.blindspot import BlindSpots, blind_spot_loss
+from napari_noise2vst.vst import inverse
+from napari_noise2vst.vst.blindspot import BlindSpots, blind_spot_loss, cut_crops
 from napari_noise2vst.vst.spline import from_rises, interpolate, interpolate_with_slope
 from napari_noise2vst.vst.transform import Transform
 
@@ -45,7 +45,12 @@ class Score:
 
 class Refinement:
     def __init__(
-        self, sample: Sample, start: Transform, denoiser: Denoiser, seed: int, is_bent: bool = False
+        self,
+        sample: Patches,
+        start: Transform,
+        denoiser: Denoiser,
+        seed: int,
+        is_bent: bool = False,
     ) -> None:
         self.sample, self.start, self.denoiser = sample, start, denoiser
         knots = torch.from_numpy((start.knots - sample.origin) / sample.unit).float()
@@ -58,12 +63,12 @@ class Refinement:
         self.coefficients = torch.zeros(1 + _BENDS, device=denoiser.device, requires_grad=True)
         self.momentum, self.power = torch.zeros(2, 1 + _BENDS, device=denoiser.device)
         self.rate, self.steps, self.random = _RATE, 0, np.random.default_rng(seed)
-        self.shape = (min(_CROP, sample.patches.shape[1]), min(_CROP, sample.patches.shape[2]))
+        self.shape = (min(_CROP, sample.pixels.shape[1]), min(_CROP, sample.pixels.shape[2]))
 
-        stabilised = interpolate(sample.patches, knots, torch.from_numpy(start.values).float())
-        spikes = awkward.spikes(stabilised, torch.zeros(()), ~sample.present)
+        stabilised = interpolate(sample.pixels, knots, torch.from_numpy(start.values).float())
+        spikes = bad_pixels.spikes(stabilised, torch.zeros(()), ~sample.present)
         spikes &= not start.patterned
-        self.patches = awkward.filled(sample.patches, spikes).to(denoiser.device)
+        self.patches = bad_pixels.filled(sample.pixels, spikes).to(denoiser.device)
         self.usable = (sample.present & ~sample.saturated & ~spikes).to(denoiser.device)
         self.least_change = _LEAST_CHANGE_IF_BENT if is_bent else _LEAST_CHANGE
         self.scored_offset = self._offset()
@@ -78,7 +83,7 @@ class Refinement:
     @cached_property
     def _chances(self) -> tuple[Floats, tuple[int, ...]]:
         """Of each crop, summed up. Structure, not background, is where a wrong transform costs."""
-        light = self.sample.patches.clamp(0, 1)
+        light = self.sample.pixels.clamp(0, 1)
         light = (1 - light if self.start.inverted else light) * (
             self.sample.present & ~self.sample.saturated
         )
@@ -118,7 +123,7 @@ class Refinement:
         corners = np.stack(np.unravel_index(chosen, places), -1) * [1, _STRIDE, _STRIDE]
         on_device = torch.from_numpy(corners).to(self.denoiser.device)
         raw, usable = (
-            crops.cut(part, on_device, self.shape) for part in (self.patches, self.usable)
+            cut_crops(part, on_device, self.shape) for part in (self.patches, self.usable)
         )
         # One thread, so that the sums do not depend on how busy the computer is.
         with torch.enable_grad(), free_cores(most=1):

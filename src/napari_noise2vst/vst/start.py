@@ -13,8 +13,8 @@ from scipy.ndimage import gaussian_filter1d
 from napari_noise2vst.noise import blocks
 from napari_noise2vst.noise.curve import VarianceCurve, fit_curve
 from napari_noise2vst.noise.estimate import Noise, noise_of
+from napari_noise2vst.noise.patches import Patches
 from napari_noise2vst.noise.records import Floats
-from napari_noise2vst.noise.sample import Sample
 from napari_noise2vst.noise.variance import finest_profile, measure
 from napari_noise2vst.vst.spline import interpolate
 from napari_noise2vst.vst.transform import KNOTS, Transform
@@ -68,18 +68,18 @@ def _crowding(stabilised: NDArray[np.float32], points: Floats) -> Floats:
     return np.asarray(np.interp(points, (edges[1:] + edges[:-1]) / 2, fine / wide))
 
 
-def evened(sample: Sample, noise: Noise, curve: VarianceCurve) -> Callable[[Floats], Floats]:
+def evened(patches: Patches, noise: Noise, curve: VarianceCurve) -> Callable[[Floats], Floats]:
     """`curve`, corrected until the stabilised sample has the same noise at every brightness."""
     variances = curve(_FINE)
     for _ in range(_ROUNDS):
         values = _integrate(_FINE, partial(np.interp, xp=_FINE, fp=variances))
         knots, stabilised = (torch.from_numpy(part).float() for part in (_FINE, values))
-        after = replace(sample, patches=interpolate(sample.patches, knots, stabilised))
+        after = replace(patches, pixels=interpolate(patches.pixels, knots, stabilised))
         measured = measure(blocks.split(after, groups=_FINE_GROUPS), noise.spectrum)
         log_variance = np.log(measured.variances.clip(1 / _LARGEST_CORRECTION, _LARGEST_CORRECTION))
         trust = measured.weights / (measured.weights + _DOUBT)
         variances = variances * np.exp(np.interp(values, measured.levels, trust * log_variance))
-        variances /= _crowding(after.patches[sample.present].numpy(), values) ** 2
+        variances /= _crowding(after.pixels[patches.present].numpy(), values) ** 2
     inside = partial(np.interp, xp=_FINE, fp=variances / curve(_FINE))
     return lambda levels: curve(levels) * inside(levels)
 
@@ -89,10 +89,10 @@ def can_show_a_bend(curve: VarianceCurve) -> bool:
     return bool(_integrate(curve.levels, curve)[-1] > _LEAST_SPAN)
 
 
-def closed_form(sample: Sample) -> tuple[Transform, bool]:
+def closed_form(patches: Patches) -> tuple[Transform, bool]:
     """The start, without an inverse correction, and whether the detector's response may be bent."""
-    split, span = blocks.split(sample), (sample.origin, sample.brightest)
-    if (noise := noise_of(sample, split)) is None:
+    split, span = blocks.split(patches), (patches.origin, patches.brightest)
+    if (noise := noise_of(patches, split)) is None:
         return Transform.unchanged(*span), False
     curve = fit_curve(noise.measured)
     is_bent = (
@@ -100,16 +100,16 @@ def closed_form(sample: Sample) -> tuple[Transform, bool]:
         and len(noise.blocks.groups) > _MOSTLY_NOISE * len(split.groups)
         and can_show_a_bend(curve)
     )
-    knots, values = stabilising_spline(evened(sample, noise, curve) if is_bent else curve)
+    knots, values = stabilising_spline(evened(patches, noise, curve) if is_bent else curve)
     start = Transform(
-        knots=sample.to_image_units(knots),
+        knots=patches.to_image_units(knots),
         values=values,
         bias=np.zeros_like(values),
         start=values,
         span=span,
         correlation=noise.spectrum.correlation,
-        guards=sample.guards,
-        profile=finest_profile(sample, split),
+        masks=patches.masks,
+        profile=finest_profile(patches, split),
         patterned=noise.is_patterned,
     )
     return start, curve.strays > 0

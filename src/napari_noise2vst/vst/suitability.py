@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from napari_noise2vst.noise import blocks
 from napari_noise2vst.noise.curve import fit_curve, has_noise
 from napari_noise2vst.noise.estimate import noise_of
-from napari_noise2vst.noise.mosaics import sites_apart
+from napari_noise2vst.noise.mosaics import phases_apart
+from napari_noise2vst.noise.patches import Patches, glimpse, prepare
 from napari_noise2vst.noise.records import Floats, NoiseProfile
-from napari_noise2vst.noise.sample import Sample, glimpse, prepare
 from napari_noise2vst.noise.variance import Measured, finest_profile, profile_of
 from napari_noise2vst.vst.transform import Transform
 
@@ -66,18 +66,18 @@ def _deviation(transform: Transform, levels: Floats) -> Floats:
 
 
 def _as_fitted(transform: Transform, patches: NDArray[Any]) -> NDArray[Any]:
-    return sites_apart(patches) if transform.sites else patches
+    return phases_apart(patches) if transform.phases else patches
 
 
-def _prepared(transform: Transform, patches: NDArray[Any]) -> Sample | None:
-    return prepare(_as_fitted(transform, patches), is_raw=bool(transform.sites))
+def _prepared(transform: Transform, patches: NDArray[Any]) -> Patches | None:
+    return prepare(_as_fitted(transform, patches), is_raw=bool(transform.phases))
 
 
 def level_of(transform: Transform, probes: NDArray[Any]) -> Level | None:
     """None for a plane that is blank or tiny."""
     if min((probes := _as_fitted(transform, probes)).shape[1:]) < 2:
         return None
-    sample = glimpse(probes, transform.guards, transform.span)
+    sample = glimpse(probes, transform.masks, transform.span)
     split = blocks.split(sample, _GLIMPSED)
     if transform.profile is None or len(split.means) < _FEWEST_TO_COMPARE:
         return None
@@ -85,7 +85,7 @@ def level_of(transform: Transform, probes: NDArray[Any]) -> Level | None:
     levels, deviations = (part[found.deviations > 0] for part in (found.levels, found.deviations))
     nearest = levels.clip(known.levels[0], known.levels[-1])
     expected = np.interp(nearest, known.levels, known.deviations)
-    if transform.recipe != "paper":
+    if transform.is_guarded:
         expected *= _deviation(transform, levels) / _deviation(transform, nearest)
     tolerances = np.where(nearest == levels, _TOLERANCE_SEEN, _TOLERANCE_UNSEEN)
     ratios = deviations / np.maximum(expected, 1e-6 * deviations)
@@ -130,7 +130,7 @@ def _other_kind(transform: Transform, patches: NDArray[Any]) -> str | None:
         return "it has noise, and the fit was made on a channel without"
     seen, fitted = noise.spectrum.correlation, transform.correlation
     for axis, here, there in (("Y", seen.y[0], fitted.y[0]), ("X", seen.x[0], fitted.x[0])):
-        if transform.recipe != "paper" and abs(here - there) > _CORRELATION_TOLERANCE:
+        if transform.is_guarded and abs(here - there) > _CORRELATION_TOLERANCE:
             return f"its noise's correlation along {axis} is {here:.2f}, the fit's {there:.2f}"
     return None
 
@@ -156,8 +156,8 @@ def before_and_after(
         return None
     if (noise := noise_of(sample, blocks.split(sample))) is None:
         return None
-    stabilised = transform.forward(sample.to_image_units(sample.patches.double().numpy()))
-    after = replace(sample, patches=torch.from_numpy(stabilised).float(), origin=0.0, unit=1.0)
+    stabilised = transform.forward(sample.to_image_units(sample.pixels.double().numpy()))
+    after = replace(sample, pixels=torch.from_numpy(stabilised).float(), origin=0.0, unit=1.0)
     alike = (
         blocks.split(after) if noise.blocks.kurtoses is not None else blocks.split_tapered(after)
     )

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.noise.records import Floats, Guards, NoiseProfile
+from napari_noise2vst.noise.records import Floats, Masks, NoiseProfile
+from napari_noise2vst.support.progress import Progress
 
 KNOTS = 128
 
@@ -36,7 +37,7 @@ class Transform:
         The darkest and brightest ordinary intensity that the fit saw.
     correlation
         How the noise is shared between neighbouring pixels.
-    guards
+    masks
         The values that mark borders and saturation.
     profile
         The fitted image's finest noise, by which other images like it are recognised.
@@ -53,9 +54,9 @@ class Transform:
         The specimen is dark on bright, so the network is shown the negative.
     patterned
         The image has a pixel-fine pattern, whose peaks must not pass for hot pixels.
-    sites
-        Of a raw colour mosaic, the transforms of its four sites, row by row. The other attributes
-        then describe the sites taken together.
+    phases
+        Of a raw colour mosaic, the transforms of its four Bayer phases, row by row. The other
+        attributes then describe the phases taken together.
     """
 
     knots: Floats
@@ -64,7 +65,7 @@ class Transform:
     start: Floats
     span: tuple[float, float]
     correlation: Correlation = field(default_factory=Correlation)
-    guards: Guards = field(default_factory=Guards)
+    masks: Masks = field(default_factory=Masks)
     profile: NoiseProfile | None = None
     noiseless: bool = False
     recipe: str = "fast"
@@ -72,7 +73,7 @@ class Transform:
     planes_differ: bool = False
     inverted: bool = False
     patterned: bool = False
-    sites: tuple["Transform", ...] = ()
+    phases: tuple["Transform", ...] = ()
 
     @classmethod
     def unchanged(cls, low: float, high: float) -> "Transform":
@@ -80,6 +81,11 @@ class Transform:
         high = max(high, low + max(abs(low) * 1e-3, 1.0 if high == low else 0.0))
         knots = np.linspace(low, high, KNOTS)
         return cls(knots, knots - low, np.zeros(KNOTS), knots - low, (low, high), noiseless=True)
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether it knows the detector. The paper's recipe knows only the fitted pixels."""
+        return self.recipe != "paper"
 
     def forward(self, intensities: ArrayLike) -> Floats:
         """Stabilise `intensities`."""
@@ -101,3 +107,11 @@ class FitStep:
     transform: Transform
     losses: tuple[float, ...]  # Of every step so far, in the image's units squared.
     total: int
+
+
+@dataclass(frozen=True)
+class Learning(Progress):
+    """A step of a channel's fit."""
+
+    channel: int
+    step: FitStep

@@ -1,4 +1,4 @@
-"""File > Open Sample."""
+"""File > Open Patches."""
 
 from typing import Any
 

@@ -95,7 +95,7 @@ class Origins:
         return "additive" in (one.blending, other.blending) and _owner(one) is _owner(other)
 
     def candidates(self, layer: Image, among: Sequence[Image]) -> dict[Image, bool]:
-        """`layer` and those that may be its fellow channels, with whether they look it."""
+        """`layer` and those that may be its colour channels, with whether they look it."""
         if layer.rgb or METADATA_KEY in layer.metadata:
             return {layer: True}
         verdicts = {

@@ -16,10 +16,9 @@ from napari_noise2vst.gui.layers.snapshot import METADATA_KEY, SPLIT_SUFFIX, Sna
 from napari_noise2vst.gui.tasks import Finished, PlaneDone, Prepared
 from napari_noise2vst.image.stack import Plane, Stack
 from napari_noise2vst.io.record import record_of
-from napari_noise2vst.run.events import Learning
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import Progress
-from napari_noise2vst.vst.transform import Transform
+from napari_noise2vst.vst.transform import Learning, Transform
 
 
 class Result:

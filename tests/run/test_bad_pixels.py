@@ -180,7 +180,7 @@ def test_bright_spots_among_stray_photons_are_not_taken_for_correlated_noise():
     truth = 0.05 + ndimage.gaussian_filter(2000.0 * scattered(3e-4), 1.3)
     counts = np.random.default_rng(0).poisson(truth)
     vst = n2v.fit(counts)
-    assert vst.transforms[0].correlation.reach == (0, 0)
+    assert vst.transforms[0].correlation.extent == (0, 0)
     assert gain_db(n2v.denoise(counts, vst), counts, truth) > 3
 
 

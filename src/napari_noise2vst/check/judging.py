@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_noise2vst.check import concerns
+from napari_noise2vst.check.report import ChannelReport
+from napari_noise2vst.check.tally import Excerpt, Tally
 from napari_noise2vst.image.patches import draw_patches, planes_throughout, probes_of
 from napari_noise2vst.image.stack import Stack
 from napari_noise2vst.networks.threads import free_cores
 from napari_noise2vst.noise.records import Floats
-from napari_noise2vst.run import concerns
 from napari_noise2vst.run.plan import Plan
-from napari_noise2vst.run.report import ChannelReport
 from napari_noise2vst.run.sweep import Sweep
-from napari_noise2vst.run.tally import Excerpt, Tally
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.vst.suitability import before_and_after, levels_of

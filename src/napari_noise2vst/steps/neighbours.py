@@ -11,7 +11,7 @@ from napari_noise2vst.networks.contract import pad_to_grid
 from napari_noise2vst.networks.gate import RINGS, as_candidates
 from napari_noise2vst.networks.layers import in_quarters
 from napari_noise2vst.networks.table import GRID
-from napari_noise2vst.run.matching import Match
+from napari_noise2vst.survey.registration import Registration
 
 Rectangle = tuple[slice, slice]
 
@@ -19,7 +19,7 @@ Rectangle = tuple[slice, slice]
 @dataclass(frozen=True)
 class Neighbour:
     distance: int
-    match: Match
+    registration: Registration
     noisy: Tensor  # Stabilised, over the whole window.
     present: Tensor | None  # 1 or 0 for each pixel; None if all are.
 
@@ -31,16 +31,20 @@ def _overlap(wanted: slice, shift: int, size: int) -> tuple[slice, slice]:
     return slice(first - shift - wanted.start, last - shift - wanted.start), slice(first, last)
 
 
-def _weight(match: Match) -> float:
-    return min(1.0, match.factor**-2)  # Brightening a plane brightens its noise.
+def _weight(registration: Registration) -> float:
+    return min(1.0, registration.factor**-2)  # Brightening a plane brightens its noise.
 
 
 def _in_step(image: Tensor, ring: Sequence[Neighbour], place: Rectangle) -> tuple[Tensor, float]:
     """The mean of planes that cover the rectangle less `image`, and how many they count for."""
-    count = sum(_weight(one.match) for one in ring)
-    difference = sum(_weight(one.match) * one.match.offset for one in ring) / count - image
+    count = sum(_weight(one.registration) for one in ring)
+    difference = (
+        sum(_weight(one.registration) * one.registration.offset for one in ring) / count - image
+    )
     for one in ring:
-        difference.add_(one.noisy[place], alpha=_weight(one.match) * one.match.factor / count)
+        difference.add_(
+            one.noisy[place], alpha=_weight(one.registration) * one.registration.factor / count
+        )
     return difference, count
 
 
@@ -48,11 +52,12 @@ def _anyhow(image: Tensor, ring: Sequence[Neighbour], place: Rectangle) -> tuple
     """The same for planes that have moved, or lack pixels."""
     total, count = image.new_zeros(2, *image.shape)
     for one in ring:
-        match, weight = one.match, _weight(one.match)
+        registration, weight = one.registration, _weight(one.registration)
         to, source = zip(
-            *map(_overlap, place, (match.down, match.right), one.noisy.shape), strict=True
+            *map(_overlap, place, (registration.down, registration.right), one.noisy.shape),
+            strict=True,
         )
-        matched = (one.noisy[source] * match.factor).add_(match.offset)
+        matched = (one.noisy[source] * registration.factor).add_(registration.offset)
         present = 1 if one.present is None else one.present[source]
         total[to].add_(matched.mul_(present), alpha=weight)
         count[to].add_(present, alpha=weight)
@@ -72,7 +77,7 @@ def of_neighbours(
         if not ring:
             differences[at] = counts[at] = 0
             continue
-        is_in_step = all(one.match.down == one.match.right == 0 for one in ring)
+        is_in_step = all(one.registration.down == one.registration.right == 0 for one in ring)
         masks = [one.present[place] for one in ring if one.present is not None]
         if is_in_step and not masks:
             difference, counts[at] = _in_step(image, ring, place)

@@ -1,4 +1,4 @@
-"""Keeping the light where it was.
+"""Keeping the flux where it was.
 
 A least-squares denoiser shrinks whatever it is unsure of, so dim things come out dimmer. What it
 removed is therefore given back: within a few pixels wherever the network is unsure, which is where
@@ -13,17 +13,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.noise.mosaics import SITES
+from napari_noise2vst.noise.mosaics import PHASES
 
-REACH = 96
+HALO = 96
 _CELL = 4
 _NEAR, _FAR = 6.1, 18.0  # Widths in pixels. Narrower costs the noisiest images over 0.7 dB.
 _FLATTENING = 1.6  # Of a second pass: more of a small cell's light for the same noise.
-_AROUND, _POWER = 7.0, 4  # Doubt is a mean over this width, in which one doubtful spot tells.
-# Expected squared errors: that on an empty background, and that on a barely visible nucleus.
+_AROUND, _POWER = 7.0, 4  # The variance is a mean over this width, in which one spot tells.
+# Predicted variances: that on an empty background, and that on a barely visible nucleus.
 _SURE, _UNSURE = 0.00215, 0.0085
 _BLOTCHY = 3.5  # They grow with this power of the noise's coarse deviation.
-_IN_A_SERIES = 0.85  # Of the doubt. The light of one plane is noisy; less would flatten transients.
+_IN_A_SERIES = 0.85  # Of the share. The light of one plane is noisy; less would flatten transients.
 _ROOM = 0.05  # Deviations to the nearest limit. Where there is no light, none can be taken.
 
 
@@ -47,32 +47,32 @@ def _blurred(cells: Tensor, width: float) -> Tensor:
     return down @ cells @ across
 
 
-def _rate(light: Tensor, shares: Tensor, width: float) -> Tensor:
-    """What each share receives when every cell's `light` is spread over those around it."""
-    return _blurred(light / _blurred(shares, width).clamp_(min=1e-25), width)
+def _rate(flux: Tensor, shares: Tensor, width: float) -> Tensor:
+    """What each share receives when every cell's `flux` is spread over those around it."""
+    return _blurred(flux / _blurred(shares, width).clamp_(min=1e-25), width)
 
 
-def doubt_of(error: Tensor, is_in_a_series: bool, coarse_deviation: float) -> Tensor:
-    """From 0 to 1 for each cell, given the expected squared `error` in noise variances."""
+def near_share(variance: Tensor, is_in_a_series: bool, coarse_deviation: float) -> Tensor:
+    """From 0 to 1 for each cell, given the predicted `variance` over the noise's."""
     rows, columns = (
-        (size - torch.arange(0, size, _CELL, device=error.device)).clamp(max=_CELL)
-        for size in error.shape[1:]
+        (size - torch.arange(0, size, _CELL, device=variance.device)).clamp(max=_CELL)
+        for size in variance.shape[1:]
     )
     pixels = torch.outer(rows, columns)[None].float()
-    doubt = _cells(error) / pixels
-    doubt = _blurred(doubt**_POWER * pixels, _AROUND) / _blurred(pixels, _AROUND)
-    above = doubt.log_() / _POWER - math.log(_SURE * coarse_deviation**_BLOTCHY)
+    mean = _cells(variance) / pixels
+    mean = _blurred(mean**_POWER * pixels, _AROUND) / _blurred(pixels, _AROUND)
+    above = mean.log_() / _POWER - math.log(_SURE * coarse_deviation**_BLOTCHY)
     return above.div_(math.log(_UNSURE / _SURE)).clamp_(0, 1) * (
         _IN_A_SERIES if is_in_a_series else 1
     )
 
 
-def with_its_light(
+def with_its_flux(
     raw: Tensor,
     denoised: Tensor,
     deviation: Tensor,
     limits: tuple[Tensor, Tensor],
-    doubt: Tensor | float,
+    near: Tensor | float,
 ) -> Tensor:
     """(N, H, W) `denoised`, with the light of `raw`. A pixel of no `deviation` gets none."""
     room = (denoised - limits[0]).minimum(limits[1] - denoised)
@@ -89,21 +89,21 @@ def with_its_light(
     left = _cells(raw - denoised)
     rate = _rate(left, claims, _NEAR)
     nearly = plus(
-        denoised, (rate + _FLATTENING * _rate(left - claims * rate, claims, _NEAR)) * doubt
+        denoised, (rate + _FLATTENING * _rate(left - claims * rate, claims, _NEAR)) * near
     )
     return plus(nearly, _rate(_cells(raw - nearly), claims, _FAR))
 
 
-def with_each_sites_light(
+def with_each_phases_flux(
     raw: Tensor,
     denoised: Tensor,
     deviation: Tensor,
     limits: tuple[Tensor, Tensor],
-    doubt: Tensor | float,
+    near: Tensor | float,
 ) -> Tensor:
     """The same for a mosaic, whose colours must not lend each other light."""
-    for site in SITES:
+    for phase in PHASES:
         own, noise = denoised.clone(), torch.zeros_like(deviation)
-        own[site], noise[site] = raw[site], deviation[site]
-        denoised = with_its_light(own, denoised, noise, limits, doubt)
+        own[phase], noise[phase] = raw[phase], deviation[phase]
+        denoised = with_its_flux(own, denoised, noise, limits, near)
     return denoised

@@ -12,20 +12,21 @@ from torch import Tensor
 
 from napari_noise2vst.image.stack import Plane
 from napari_noise2vst.networks import table
-from napari_noise2vst.networks.contract import BuiltinDenoiser, Denoiser
+from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.devices import is_out_of_memory, repeatable
 from napari_noise2vst.networks.loading import load_denoiser
-from napari_noise2vst.networks.threads import Crew, Done, Part, free_cores
-from napari_noise2vst.noise import awkward
-from napari_noise2vst.run.matching import matches
-from napari_noise2vst.run.neighbours import Neighbour
-from napari_noise2vst.run.pipeline import Company, Pipeline
+from napari_noise2vst.networks.threads import Done, Part, ThreadPool, free_cores
+from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.run.plan import Plan
-from napari_noise2vst.run.samples import Fellow
-from napari_noise2vst.run.stabilising import Stabilised, Stabiliser
-from napari_noise2vst.run.surveying import Survey, survey
 from napari_noise2vst.run.windows import Window, as_slice, cuts
+from napari_noise2vst.steps.colours import OtherColour
+from napari_noise2vst.steps.estimating import Neighbourhood, Tile
+from napari_noise2vst.steps.neighbours import Neighbour
+from napari_noise2vst.steps.pipeline import Pipeline, pipeline_for
+from napari_noise2vst.steps.stabilising import Stabilised
 from napari_noise2vst.support.progress import finish
+from napari_noise2vst.survey.frames import transform_of
+from napari_noise2vst.survey.registration import Landmarks, landmarks_of, register
 from napari_noise2vst.vst.transform import Transform
 
 _CPU_PART = 512 * 512  # Small planes go through the network together, up to these pixels.
@@ -45,6 +46,12 @@ BySample = Mapping[int, Transform]  # Of the samples that are denoised; without 
 
 
 @dataclass(frozen=True)
+class Survey:
+    pipeline: Pipeline
+    landmarks: Landmarks | None
+
+
+@dataclass(frozen=True)
 class _Ready:
     survey: Survey
     plane: Stabilised
@@ -52,22 +59,23 @@ class _Ready:
 
 
 def _present(plane: Stabilised) -> Tensor | None:
-    if awkward.has_any(plane.missing) and awkward.has_any(holes := awkward.holes(plane.missing)):
+    if bad_pixels.has_any(plane.missing) and bad_pixels.has_any(
+        holes := bad_pixels.holes(plane.missing)
+    ):
         return (~holes[0]).float()
     return None
 
 
-class Runner:
+class WindowDenoiser:
     """Keeps the planes that the next window may need, and halves for good when memory runs out."""
 
     def __init__(self, transforms: BySample, plan: Plan) -> None:
-        self.plan, self._crew = plan, Crew()
-        builtin = self._denoiser("builtin")
-        assert isinstance(builtin, BuiltinDenoiser)
-        self.builtin = builtin
-        with repeatable(builtin.device):
-            self.fitted = {n: Stabiliser(one, builtin.device) for n, one in transforms.items()}
-        self.on_cpu = builtin.device.type == "cpu"
+        self.plan, self._pool = plan, ThreadPool()
+        self._default = self._denoiser(table.DEFAULT)
+        self.device = self._default.device
+        with repeatable(self.device):
+            self.fitted = {n: pipeline_for(one, self.device) for n, one in transforms.items()}
+        self.on_cpu = self.device.type == "cpu"
         self.tile = (
             table.CPU_TILE if self.on_cpu else table.NETWORKS[plan.settings.denoiser].gpu_tile
         )
@@ -90,7 +98,7 @@ class Runner:
         return [run[part.start : part.stop] for run in runs for part in cuts(range(len(run)), most)]
 
     def _each(self, work: Callable[[Part], Done], parts: Sequence[Part]) -> list[Done]:
-        return self._crew.map(work, parts) if self.on_cpu else list(map(work, parts))
+        return self._pool.map(work, parts) if self.on_cpu else list(map(work, parts))
 
     def _prepare(self, window: Window, parcel: Parcel) -> None:
         plan, is_series = self.plan, bool(self.plan.series)
@@ -100,14 +108,23 @@ class Runner:
         self._place = window.read
 
         def survey_of(plane: Plane) -> Survey:
-            fitted = self.fitted[plan.sample_of(plane)]
-            return surveys.get(plane) or survey(parcel[plane].probes, fitted, self.builtin, plan)
+            if plane in surveys:
+                return surveys[plane]
+            pipeline, probes = self.fitted[plan.sample_of(plane)], parcel[plane].probes
+            if plan.has_several_planes:
+                own = transform_of(probes, pipeline.transform, self._default)
+                pipeline = pipeline if own is pipeline.transform else pipeline_for(own, self.device)
+            if not is_series:
+                return Survey(pipeline, None)
+            _, working, absent = pipeline.stabiliser.upload(probes)
+            stabilised = pipeline.stabiliser.curve(working)
+            return Survey(pipeline, landmarks_of(stabilised.cpu(), absent.cpu()))
 
         def prepare(planes: list[Plane]) -> None:
             found = {plane: survey_of(plane) for plane in planes}
-            for stabiliser, run in itertools.groupby(planes, lambda plane: found[plane].stabiliser):
+            for pipeline, run in itertools.groupby(planes, lambda plane: found[plane].pipeline):
                 alike = list(run)
-                ready = stabiliser.forward(np.stack([parcel[plane].rectangle for plane in alike]))
+                ready = pipeline.stabilise(np.stack([parcel[plane].rectangle for plane in alike]))
                 for n, plane in enumerate(alike):
                     own = ready[n : n + 1]
                     present = _present(own) if is_series or plan.is_rgb else None
@@ -120,74 +137,71 @@ class Runner:
         others = {
             far: self._ready[other] for far, other in self.plan.reading.beside(plane, axis).items()
         }
-        found = matches(
-            self._ready[plane].survey.likeness,
-            [other.survey.likeness for other in others.values()],
-            self._ready[plane].survey.stabiliser.transform.correlation.coarse_deviation,
+        found = register(
+            self._ready[plane].survey.landmarks,
+            [other.survey.landmarks for other in others.values()],
+            self._ready[plane].survey.pipeline.correlation.coarse_deviation,
         )
         return [
-            Neighbour(distance, match, other.plane.noisy[0], other.present)
-            for (distance, other), match in zip(others.items(), found, strict=True)
+            Neighbour(distance, registration, other.plane.noisy[0], other.present)
+            for (distance, other), registration in zip(others.items(), found, strict=True)
         ]
 
-    def _fellows(self, plane: Plane, parcel: Parcel) -> list[Fellow]:
+    def _colours(self, plane: Plane, parcel: Parcel) -> list[OtherColour]:
         """Grey and magenta repeat a sample, noise and all, which is no evidence."""
-        seen, fellows, sign = [parcel[plane].probes], [], self._ready[plane].survey.stabiliser.sign
+        seen, colours, sign = (
+            [parcel[plane].probes],
+            [],
+            self._ready[plane].survey.pipeline.stabiliser.sign,
+        )
         for other in self.plan.reading.beside(plane, "S").values() if self.plan.is_rgb else ():
             is_new = not any(
                 np.array_equal(parcel[other].probes, one, equal_nan=True) for one in seen
             )
             if is_new and (ready := self._ready.get(other)):
                 seen.append(parcel[other].probes)
-                turn = sign * ready.survey.stabiliser.sign
-                fellows.append(
-                    Fellow(
+                turn = sign * ready.survey.pipeline.stabiliser.sign
+                colours.append(
+                    OtherColour(
                         turn * ready.plane.noisy[0],
                         ready.present,
-                        turn * ready.survey.stabiliser.span,
+                        turn * ready.survey.pipeline.stabiliser.span,
                     )
                 )
-        return fellows
+        return colours
 
-    def _estimate(
-        self, pipeline: Pipeline, window: Window, region: Window, noisy: Tensor, company: Company
-    ) -> Tensor:
-        """The network's outputs over what `region` reads, tile by tile."""
-        estimates = noisy.new_empty(2, len(noisy), *(len(region.padded[axis]) for axis in "YX"))
-        for tile in self.plan.network.cut(region.padded, dict.fromkeys("YX", self.tile)):
-            evidence = None
-            if company:
-                wide = self.plan.gate.around(tile.padded)
-                evidence = pipeline.weigh(noisy, company, wide.within(window)[1]).part(*wide.inner)
-            outputs = pipeline.estimate(noisy, company, tile.within(window)[1], evidence)
-            for estimate, output in zip(estimates, outputs, strict=True):
-                estimate[:, *tile.within(region)[0]] = output[:, *tile.inner]
-        return estimates
+    def _tiles(self, window: Window, region: Window) -> list[Tile]:
+        return [
+            Tile(*tile.within(window), self.plan.gate.around(tile.padded).within(window)[1])
+            for tile in self.plan.network.cut(region.padded, dict.fromkeys("YX", self.tile))
+        ]
 
-    def _outputs(self, window: Window, fellows: Mapping[Plane, list[Fellow]]) -> dict[str, Tensor]:
-        plan, region, (first, *_) = self.plan, self.plan.light.around(window.core), fellows
-        denoiser: Denoiser = self.builtin
-        if plan.settings.denoiser != "builtin":
-            denoiser = self._denoiser(plan.settings.denoiser, len(fellows[first]) == table.RGB - 1)
-        pipeline = Pipeline(self._ready[first].survey.stabiliser, denoiser, self.builtin)
-        planes = Stabilised.joined([self._ready[plane].plane for plane in fellows])
-        axes = [[self._neighbours(plane, axis) for plane in fellows] for axis in plan.series]
-        company = Company(axes, list(fellows.values()), plan.sample_of(first))
-        estimates = self._estimate(pipeline, window, region, planes.noisy, company)
-        near = planes[:, *region.within(window)[1]]
-        outputs = pipeline.finish(near, estimates.unbind(), plan)
+    def _outputs(
+        self, window: Window, colours: Mapping[Plane, list[OtherColour]]
+    ) -> dict[str, Tensor]:
+        plan, region, (first, *_) = self.plan, self.plan.restoring.around(window.core), colours
+        axes = [[self._neighbours(plane, axis) for plane in colours] for axis in plan.series]
+        outputs = self._ready[first].survey.pipeline.denoise(
+            Stabilised.joined([self._ready[plane].plane for plane in colours]),
+            self._denoiser(plan.settings.denoiser, len(colours[first]) == table.RGB - 1),
+            Neighbourhood(axes, list(colours.values()), plan.sample_of(first)),
+            region.within(window)[1],
+            self._tiles(window, region),
+            plan.settings.strength,
+            plan.outputs,
+        )
         return {name: output[:, *region.inner] for name, output in outputs.items()}
 
     def _at_once(self, window: Window, parcel: Parcel) -> Outputs:
         self._prepare(window, parcel)
-        fellows = {plane: self._fellows(plane, parcel) for plane in window.planes}
+        colours = {plane: self._colours(plane, parcel) for plane in window.planes}
         kinds = self._in_parts(
             window,
             window.planes,
-            lambda plane: (self._ready[plane].survey.stabiliser, len(fellows[plane])),
+            lambda plane: (self._ready[plane].survey.pipeline, len(colours[plane])),
         )
         parts = self._each(
-            lambda planes: self._outputs(window, {one: fellows[one] for one in planes}), kinds
+            lambda planes: self._outputs(window, {one: colours[one] for one in planes}), kinds
         )
         return {
             name: torch.cat([part[name] for part in parts]).cpu().numpy()
@@ -198,7 +212,7 @@ class Runner:
         halves = self.plan.reading.halves(window)
         if window.pixels <= self._most_pixels or not halves:
             try:
-                with torch.inference_mode(), free_cores(), repeatable(self.builtin.device):
+                with torch.inference_mode(), free_cores(), repeatable(self.device):
                     return self._at_once(window, parcel)
             except RuntimeError as error:
                 if not (halves and is_out_of_memory(error)):
@@ -232,4 +246,4 @@ def unchanged(window: Window, parcel: Parcel, transform: Transform | None, plan:
 
 def run_window(window: Window, parcel: Parcel, transforms: BySample, plan: Plan) -> Outputs:
     """A task for a dask worker, which loads the network for its first task and keeps it."""
-    return Runner(transforms, plan)(window, parcel)
+    return WindowDenoiser(transforms, plan)(window, parcel)

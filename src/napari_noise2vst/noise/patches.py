@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.noise import awkward, drawings
-from napari_noise2vst.noise.records import Floats, Guards
+from napari_noise2vst.noise import bad_pixels, drawings
+from napari_noise2vst.noise.records import Floats, Masks
 
 _FEWEST_MEASURED = 64
 _COMMON_VALUE = 0.1  # A value that fills this share of the picture is a count, such as no photon.
@@ -23,17 +23,17 @@ _RANGE_OVER_BULK = 3  # A few very bright beads must not squeeze everything else
 
 
 @dataclass(frozen=True)
-class Sample:
+class Patches:
     """(N, H, W) patches on the CPU, in coordinates where ordinary intensities are 0 to 1."""
 
-    patches: Tensor  # Finite everywhere: missing pixels and spikes are filled in.
+    pixels: Tensor  # Finite everywhere: missing pixels and spikes are filled in.
     present: Tensor  # Where a patch holds a measurement.
     saturated: Tensor
     origin: float
     unit: float
     brightest: float  # But for a few pixels, in the image's units.
     step: float  # The spacing of the values, or about 0 if they are continuous.
-    guards: Guards
+    masks: Masks
     is_raw: bool = False  # Known to be unprocessed, so that what pixels share is the specimen.
 
     def to_image_units(self, working: Floats) -> Floats:
@@ -55,7 +55,7 @@ def _padding_value(raw: Tensor, finite: Tensor) -> float | None:
     darkest = raw.masked_fill(~finite, torch.inf).min().item()
     for value in (darkest, 0.0):
         is_value = raw == value
-        runs = awkward.long_runs(is_value)
+        runs = bad_pixels.long_runs(is_value)
         # Zero counts even if these patches missed the border: other planes may have one.
         if (value == 0 or runs.any()) and not is_background(is_value, runs):
             return value
@@ -64,7 +64,7 @@ def _padding_value(raw: Tensor, finite: Tensor) -> float | None:
 
 def _spikes(patches: Tensor, present: Tensor) -> Tensor:
     """Pixels that stand farther from their neighbours than the whole picture ranges."""
-    around = awkward.surroundings(patches)
+    around = bad_pixels.surroundings(patches)
     height = patches - around
     heights, levels, known = (one.numpy().ravel()[::3] for one in (height, around, present))
     rises = heights[known & (heights > 0)]
@@ -87,14 +87,14 @@ def are_photons(patches: Tensor, present: Tensor, spikes: Tensor) -> bool:
     return bool(bright - dark < np.nanstd(rest.numpy()))
 
 
-def prepare(patches: NDArray[Any], is_raw: bool = False) -> Sample | None:
+def prepare(patches: NDArray[Any], is_raw: bool = False) -> Patches | None:
     """The sample made of raw `patches`, or None if they are blank or drawn."""
     exact = np.asarray(patches, np.float64)
     raw = torch.from_numpy(exact.astype(np.float32))
     present = raw.isfinite()
     padding = _padding_value(raw, present)
     if padding is not None:
-        present &= ~awkward.long_runs(raw == padding)
+        present &= ~bad_pixels.long_runs(raw == padding)
     if present.sum() < _FEWEST_MEASURED or min(raw.shape[1:]) < 2:
         return None
     if drawings.is_a_mask(exact) or drawings.are_labels(exact):
@@ -120,26 +120,28 @@ def prepare(patches: NDArray[Any], is_raw: bool = False) -> Sample | None:
         return None
     gaps = np.diff(ranked)
     plateau = float(np.float32(top))
-    return Sample(
-        patches=awkward.filled(working, ~present),
+    return Patches(
+        pixels=bad_pixels.filled(working, ~present),
         present=present,
-        saturated=awkward.plateaus(raw, plateau),
+        saturated=bad_pixels.plateaus(raw, plateau),
         origin=float(origin),
         unit=float(unit),
         brightest=float(top),
         step=float(gaps[gaps > 0].min() / unit),
-        guards=Guards(padding, plateau),
+        masks=Masks(padding, plateau),
         is_raw=is_raw,
     )
 
 
-def glimpse(patches: NDArray[Any], guards: Guards, span: tuple[float, float]) -> Sample:
-    """A quick sample of `patches` from a detector whose `guards` and `span` are known."""
+def glimpse(patches: NDArray[Any], masks: Masks, span: tuple[float, float]) -> Patches:
+    """A quick sample of `patches` from a detector whose `masks` and `span` are known."""
     origin, unit = span[0], span[1] - span[0]
     raw = torch.from_numpy(patches.astype(np.float32))
     exact = raw.numpy() if np.can_cast(patches.dtype, np.float32) else patches.astype(np.float64)
     working = torch.from_numpy(((exact - origin) / unit).astype(np.float32, copy=False))
-    missing = awkward.absent(raw, guards.padding)
-    working = awkward.filled(awkward.overwritten(working, missing, 0).clamp_(-1e6, 1e6), missing)
-    saturated = awkward.plateaus(raw, guards.plateau)
-    return Sample(working, ~missing, saturated, origin, unit, span[1], 0, guards)
+    missing = bad_pixels.absent(raw, masks.padding)
+    working = bad_pixels.filled(
+        bad_pixels.overwritten(working, missing, 0).clamp_(-1e6, 1e6), missing
+    )
+    saturated = bad_pixels.plateaus(raw, masks.plateau)
+    return Patches(working, ~missing, saturated, origin, unit, span[1], 0, masks)

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from napari_noise2vst.networks.correlation import Correlation
 
 _SIDE, _STEP = 16, 8
-REACH = _SIDE
+HALO = _SIDE
 # In noise deviations across a block: from where it is examined, and from where it is left raw.
 _STEEP, _TOO_STEEP = (30.0, 70.0), (100.0, 220.0)
 _OF_NO_USE = (0.3, 0.55)  # A block's expected squared error; the filter alone leaves about 0.4.
@@ -50,14 +50,14 @@ def _blocks(images: Tensor) -> Tensor:
     return images.unfold(1, _SIDE, _STEP).unfold(2, _SIDE, _STEP)
 
 
-def mend(noisy: Tensor, denoised: Tensor, error: Tensor, correlation: Correlation) -> None:
-    """Change `denoised` and its expected squared `error` in place."""
+def mend(noisy: Tensor, denoised: Tensor, variance: Tensor, correlation: Correlation) -> None:
+    """Change `denoised` and its predicted `variance` in place."""
     height, width = noisy.shape[1:]
     padding = (_STEP, _STEP + -width % _STEP, _STEP, _STEP + -height % _STEP)
-    padded, doubt = (F.pad(images, padding, mode="replicate") for images in (noisy, error))
+    padded, predicted = (F.pad(images, padding, mode="replicate") for images in (noisy, variance))
     highest = F.max_pool2d(_in_steps(padded).amax(2).amax(3), 2, 1)
     spread = highest + F.max_pool2d(-_in_steps(padded).amin(2).amin(3), 2, 1)
-    distrust = _ramp(F.avg_pool2d(_in_steps(doubt).mean(2).mean(3), 2, 1), _OF_NO_USE)
+    distrust = _ramp(F.avg_pool2d(_in_steps(predicted).mean(2).mean(3), 2, 1), _OF_NO_USE)
     weights = _ramp(spread, _STEEP).maximum(distrust)
     if not weights.any():
         return
@@ -75,12 +75,12 @@ def mend(noisy: Tensor, denoised: Tensor, error: Tensor, correlation: Correlatio
     gain = (1 - _ABOVE_THE_NOISE / energy.clamp_(min=_ABOVE_THE_NOISE)).maximum(least)
     change = (torch.fft.ifft2(spectrum * gain).real + (guess - ours) * window) * window
     # What passes the filter brings its noise along.
-    passed, kept = gain.mean((1, 2), keepdim=True), _blocks(doubt)[chosen] * (1 - distrust)
-    doubted = (passed + (1 - passed) * kept - _blocks(doubt)[chosen]) * window.square()
-    for target, blocks in ((denoised, change), (error, doubted)):
+    passed, kept = gain.mean((1, 2), keepdim=True), _blocks(predicted)[chosen] * (1 - distrust)
+    added = (passed + (1 - passed) * kept - _blocks(predicted)[chosen]) * window.square()
+    for target, blocks in ((denoised, change), (variance, added)):
         total = torch.zeros_like(padded)
         for down, right in np.ndindex(2, 2):
             quarter = (blocks * weight)[:, down * _STEP :, right * _STEP :][:, :_STEP, :_STEP]
             _in_steps(total)[chosen[0], chosen[1] + down, :, chosen[2] + right] += quarter
         target += total[:, _STEP : _STEP + height, _STEP : _STEP + width]
-    error.clamp_(1e-6, 1)
+    variance.clamp_(1e-6, 1)

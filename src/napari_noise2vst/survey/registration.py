@@ -1,4 +1,4 @@
-"""How a neighbouring plane must be moved and brightened to match a plane.
+"""Registration: how a neighbouring plane must be moved and brightened to match a plane.
 
 Both are judged on the planes' probes, so they do not depend on how the work is cut up.
 """
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from napari_noise2vst.networks.layers import halved
-from napari_noise2vst.noise.awkward import overwritten
+from napari_noise2vst.noise.bad_pixels import overwritten
 from napari_noise2vst.noise.records import Floats
 
 FARTHEST = 24  # Pixels. A larger jump is not followed, and the gate then refuses the plane.
@@ -26,7 +26,7 @@ _LARGEST_FACTOR = 3.0
 
 
 @dataclass(frozen=True)
-class Match:
+class Registration:
     """The neighbour at (y + down, x + right), times `factor`, plus `offset`, is like the plane."""
 
     down: int = 0
@@ -36,7 +36,7 @@ class Match:
 
 
 @dataclass(frozen=True)
-class Likeness:
+class Landmarks:
     """What is remembered of a plane's stabilised probes, binned 2 x 2."""
 
     spectrum: Tensor
@@ -69,7 +69,7 @@ def _filters(height: int, width: int) -> _Filters:
     )
 
 
-def likeness_of(stabilised: Tensor, absent: Tensor) -> Likeness | None:
+def landmarks_of(stabilised: Tensor, absent: Tensor) -> Landmarks | None:
     """None for probes too small to compare."""
     if min(stabilised.shape[1:]) < 2 * _BOX:
         return None
@@ -78,10 +78,12 @@ def likeness_of(stabilised: Tensor, absent: Tensor) -> Likeness | None:
     centred = (binned - binned.nanmean((1, 2), keepdim=True)).nan_to_num_(0)
     boxes = binned.unfold(1, _BOX, 1).mean(3).unfold(2, _BOX, 1).mean(3)
     spectrum = torch.fft.rfft2(centred * filters.taper) * filters.band
-    return Likeness(spectrum, boxes.numpy(), (binned.shape[1], binned.shape[2]))
+    return Landmarks(spectrum, boxes.numpy(), (binned.shape[1], binned.shape[2]))
 
 
-def _shifts(plane: Likeness, others: Sequence[Likeness], deviation: float) -> list[tuple[int, int]]:
+def _shifts(
+    plane: Landmarks, others: Sequence[Landmarks], deviation: float
+) -> list[tuple[int, int]]:
     filters, own = _filters(*plane.shape), plane.spectrum.conj().resolve_conj()
     cross = torch.stack([(other.spectrum * own).sum(0) for other in others])
     scores = (filters.to_rows @ cross @ filters.to_columns).real.numpy()
@@ -93,7 +95,7 @@ def _shifts(plane: Likeness, others: Sequence[Likeness], deviation: float) -> li
     return shifts
 
 
-def _moved_boxes(other: Likeness, shift: tuple[int, int]) -> Floats:
+def _moved_boxes(other: Landmarks, shift: tuple[int, int]) -> Floats:
     (rows, columns), (height, width) = (
         [
             np.arange(0, size, _BOX) + round(by / 2)
@@ -125,17 +127,17 @@ def _brightness(own: Floats, others: Floats, deviation: float) -> tuple[Floats, 
     return ((2 + slope) / (2 - slope))[:, 0], ((rise - slope * centre) / (1 - slope / 2))[:, 0]
 
 
-def matches(
-    plane: Likeness | None, others: Sequence[Likeness | None], deviation: float
-) -> list[Match]:
+def register(
+    plane: Landmarks | None, others: Sequence[Landmarks | None], deviation: float
+) -> list[Registration]:
     """`deviation` is that of the stabilised noise on coarse scales."""
     known = [other for other in others if other is not None]
     if plane is None or not known:
-        return [Match()] * len(others)
+        return [Registration()] * len(others)
     shifts = _shifts(plane, known, deviation)
     moved = np.stack(list(map(_moved_boxes, known, shifts)))
     factors, offsets = _brightness(_moved_boxes(plane, (0, 0)), moved, deviation)
     return [
-        Match(*shift, float(a), float(b))
+        Registration(*shift, float(a), float(b))
         for shift, a, b in zip(shifts, factors, offsets, strict=True)
     ]

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from napari_noise2vst.networks.contract import pad_to_grid
 from napari_noise2vst.networks.table import GRID
 
-REACH = 32  # No answer here, nor a chain of them, looks farther than this.
+HALO = 32  # No answer here, nor a chain of them, looks farther than this.
 _RUN = 16
 _FILL_RADII = (1, 3, 12)
 _PIT = 2.5  # Deviations below all four neighbours: about one ordinary pixel in 500.

@@ -1,0 +1,62 @@
+"""Taking stabilised planes through the network, tile by tile and with what may help them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+
+from torch import Tensor
+
+from napari_noise2vst.networks.contract import Denoiser
+from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.steps.colours import OtherColour, in_colour, of_other_colours
+from napari_noise2vst.steps.neighbours import Neighbour, Rectangle, of_neighbours
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """What may help each of several planes."""
+
+    axes: Sequence[Sequence[Sequence[Neighbour]]]  # For each axis and plane, its neighbours.
+    colours: Sequence[Sequence[OtherColour]]  # For each plane, the other samples of its RGB image.
+    sample: int
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Three rectangles of the planes, each the one before it with a halo."""
+
+    core: Rectangle
+    denoised: Rectangle
+    weighed: Rectangle
+
+
+def within(inner: Rectangle, outer: Rectangle) -> Rectangle:
+    rows, columns = (
+        slice(part.start - whole.start, part.stop - whole.start)
+        for part, whole in zip(inner, outer, strict=True)
+    )
+    return rows, columns
+
+
+def estimate(
+    denoiser: Denoiser,
+    noisy: Tensor,
+    correlation: Correlation,
+    span: Tensor,
+    near: Neighbourhood,
+    tile: Tile,
+) -> list[Tensor]:
+    """The core of a tile of (N, H, W) `noisy` denoised, and its predicted variance."""
+    kinds = [partial(of_neighbours, neighbours=along) for along in near.axes]
+    kinds += [partial(of_other_colours, colours=near.colours)] * any(near.colours)
+    wide, images = noisy[:, *tile.weighed], noisy[:, *tile.denoised]
+    weighed = [denoiser.weigh(wide, *kind(wide, place=tile.weighed), correlation) for kind in kinds]
+    evidence = reduce(add, weighed).part(*within(tile.denoised, tile.weighed)) if kinds else None
+    rgb = [
+        in_colour(image, span, near.sample, others, tile.denoised)
+        for image, others in zip(images, near.colours, strict=True)
+        if denoiser.row.samples > 1
+    ]
+    outputs = denoiser.estimate(images, correlation, span, evidence, rgb)
+    return [output[:, *within(tile.core, tile.denoised)] for output in outputs]

@@ -1,0 +1,78 @@
+"""Taking planes to units of their noise, and back."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from napari_noise2vst.noise import bad_pixels
+from napari_noise2vst.vst.spline import Lookup
+from napari_noise2vst.vst.transform import Transform
+
+_EXTREME = 1e6  # Spans beyond the fitted range; keeps float32 arithmetic finite.
+
+
+@dataclass(frozen=True)
+class Stabilised:
+    """(N, H, W) planes, ready for the network."""
+
+    raw: Tensor
+    working: Tensor  # In coordinates where the span is 0 to 1, so that float32 serves any offset.
+    noisy: Tensor  # In noise deviations, with the missing pixels filled in.
+    missing: Tensor  # No measurement, or one that the network must not see.
+    masked: Tensor  # Returned as they are.
+
+    def __getitem__(self, key: Any) -> "Stabilised":
+        return Stabilised(*(part[key] for part in vars(self).values()))
+
+    @classmethod
+    def joined(cls, parts: list["Stabilised"]) -> "Stabilised":
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*map(torch.cat, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+class Stabiliser:
+    """A transform on a device."""
+
+    def __init__(self, transform: Transform, device: torch.device) -> None:
+        self.transform, self.device, self.sign = transform, device, -1 if transform.inverted else 1
+        self.origin, self.unit = transform.span[0], transform.span[1] - transform.span[0]
+        self.curve, self._way_back = self._curves(transform)
+        self.span = self._tensor(np.sort(self.sign * transform.forward(transform.span)))
+
+    def _curves(self, transform: Transform) -> tuple[Lookup, Lookup]:
+        knots, targets = (
+            (part - self.origin) / self.unit
+            for part in (transform.knots, transform.knots + transform.bias)
+        )
+        values = self.sign * transform.values
+        way_back = self._tensor(values[:: self.sign]), self._tensor(targets[:: self.sign])
+        return Lookup(self._tensor(knots), self._tensor(values)), Lookup(*way_back)
+
+    def _tensor(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(np.array(array, np.float32, order="C")).to(self.device)
+
+    def upload(self, planes: NDArray[Any]) -> tuple[Tensor, Tensor, Tensor]:
+        """`planes` as float32 and in working coordinates, and their absent pixels."""
+        raw = self._tensor(planes)
+        if np.can_cast(planes.dtype, np.float32):
+            working = (raw - self.origin).div_(self.unit)
+        else:  # Subtracting in float64 keeps noise that sits on a huge offset.
+            working = self._tensor((np.asarray(planes, np.float64) - self.origin) / self.unit)
+        missing = bad_pixels.absent(raw, self.transform.masks.padding)
+        return raw, bad_pixels.overwritten(working, missing, 0).clamp_(-_EXTREME, _EXTREME), missing
+
+    def forward(self, working: Tensor) -> Tensor:
+        return self.curve(working)
+
+    def filled(self, noisy: Tensor, missing: Tensor) -> Tensor:
+        """As the network is shown them."""
+        return bad_pixels.filled(bad_pixels.overwritten(noisy, missing, self.span[0]), missing)
+
+    def inverse(self, denoised: Tensor, planes: Stabilised) -> tuple[Tensor, Tensor]:
+        """In working coordinates, the intensities and their noise's deviation, up to its sign."""
+        return self._way_back.with_slope(denoised)

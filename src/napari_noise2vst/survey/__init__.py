@@ -1,0 +1,1 @@
+"""What is decided once for each frame: its noise level, shift and brightness."""
