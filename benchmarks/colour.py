@@ -45,8 +45,8 @@ def as_mosaic(rgb: Image) -> Image:
 
 def phases_apart(mosaic: Image) -> Image:
     result = np.empty(mosaic.shape)
-    for site in PHASES:
-        result[site] = n2v.denoise(mosaic[site])
+    for phase in PHASES:
+        result[phase] = n2v.denoise(mosaic[phase])
     return result
 
 
@@ -63,7 +63,7 @@ def photographs(data: Path, verdicts: Verdicts) -> None:
         for method in (phases_apart, n2v.denoise)
     )
     verdicts.check(
-        f"as mosaics, dB over the sites apart ({apart:.2f})", together - apart, least=0.5
+        f"as mosaics, dB over the phases apart ({apart:.2f})", together - apart, least=0.5
     )
 
 

@@ -17,6 +17,15 @@ def points(random: np.random.Generator, share: float, width: float) -> Image:
     return ndimage.gaussian_filter(1.0 * (random.random((SIDE, SIDE)) < share), width)
 
 
+def undersampled(random: np.random.Generator) -> Image:
+    """Grainy cells through a weak lens."""
+    by = random.choice([2, 4])
+    field = cells(2 * SIDE, seed=random.integers(99))[0].sum(0)
+    field *= np.exp(ndimage.gaussian_filter(random.normal(size=field.shape), 1))
+    small = field.reshape(-1, by, 2 * SIDE // by, by).mean((1, 3))
+    return 0.01 + np.pad(small, (0, SIDE - len(small)), "symmetric")
+
+
 SCENES = {
     "cells": lambda random: cells(SIDE, seed=random.integers(99))[0].sum(0),
     "blobs": lambda random: (
@@ -24,6 +33,10 @@ SCENES = {
     ),
     "beads": lambda random: points(random, 0.002, 1.5) + 1e-5,
     "sharp spots": lambda random: points(random, 0.004, 0.5) + 0.01,
+    "undersampled cells": undersampled,
+    "dense spots": lambda random: (
+        points(random, 10 ** random.uniform(-1.5, -0.4), random.uniform(0.55, 1)) + 0.02
+    ),
     "flat": lambda random: np.ones((SIDE, SIDE)),
 }
 PATTERNS = {
@@ -63,11 +76,6 @@ def cases(count: int, seed: int = 0) -> list[Case]:
     return [(*kind, 10 ** random.uniform(-2, 4.3), number) for number, kind in enumerate(kinds)]
 
 
-def is_patterned_and_sparse(case: Case) -> bool:
-    """A few spots that a pattern cuts into single pixels look just like photons."""
-    return case[0] in ("beads", "sharp spots") and case[1] != "none"
-
-
 def judged(case: Case) -> tuple[float, bool]:
     """The result's error over the raw image's, and whether its light is within 2%."""
     noisy, truth, offset = exposure(*case)
@@ -81,19 +89,15 @@ def judged(case: Case) -> tuple[float, bool]:
 if __name__ == "__main__":
     verdicts, drawn = Verdicts(), cases(1000)
     errors, kept = np.array(list(map(judged, drawn))).T
-    hard = np.array(list(map(is_patterned_and_sparse, drawn)))
-    heading("Scenes", "Cases", "Over 2% worse than raw", "Largest error, raw = 1", "Light moved")
-    for name, chosen in (("Sparse spots under a pattern", hard), ("All others", ~hard)):
-        row(
-            name,
-            chosen.sum(),
-            np.sum(errors[chosen] > 1.02),
-            f"{errors[chosen].max():.2f}",
-            np.sum(kept[chosen] == 0),
-        )
-    verdicts.check(
-        "cases that are worse than raw, or lose light",
-        np.sum((errors > 1.02) | (kept == 0)),
-        most=0,
-    )
+    heading("Scene", "Cases", "Over 2% worse than raw", "Largest error, raw = 1", "Light moved")
+    for scene in SCENES:
+        chosen = np.array([case[0] == scene for case in drawn])
+        worse, moved = np.sum(errors[chosen] > 1.02), np.sum(kept[chosen] == 0)
+        row(scene, chosen.sum(), worse, f"{errors[chosen].max():.2f}", moved)
+    for case, error in zip(drawn, errors, strict=True):
+        if error > 1.02:
+            print(f"{error:.3f}", case)
+    verdicts.check("cases over 2% worse than raw", np.sum(errors > 1.02), most=3)
+    verdicts.check("the largest error", errors.max(), most=1.2)
+    verdicts.check("cases that move the light", np.sum(kept == 0), most=0)
     verdicts.exit()

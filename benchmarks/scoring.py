@@ -6,8 +6,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
+import PIL.Image
 import tifffile
 from numpy.typing import NDArray
 
@@ -47,7 +47,7 @@ def from_anscombe(stabilised: Image) -> Image:
 
 
 def read_png(path: Path) -> Image:
-    return imagecodecs.png_decode(path.read_bytes())
+    return np.asarray(PIL.Image.open(path))
 
 
 def load(data: Path, name: str) -> Pair:

@@ -6,6 +6,7 @@ import torch
 from safetensors.torch import load_file
 
 from napari_noise2vst.networks.builtin import BuiltinNetwork
+from napari_noise2vst.networks.estimator import NoiseEstimator
 
 TRAINING = Path(__file__).parents[1] / "training"
 
@@ -45,3 +46,16 @@ def test_a_late_stage_has_a_teacher_and_learns_colour(random_weights, monkeypatc
     monkeypatch.setenv("NOISE2VST_WEIGHTS", str(random_weights))
     # In a process of its own, since training/ and tests/ each have a module named scenes.
     subprocess.run([sys.executable, "-B", "-c", A_LATE_STAGE], cwd=TRAINING, check=True)
+
+
+def test_the_estimators_training_repeats_from_its_seed_and_resumes(tmp_path):
+    def trained(name):
+        sizes = ["--steps", "2", "--scenes", "1", "--save-every", "1"]
+        command = [sys.executable, TRAINING / "train_estimator.py", "--output", tmp_path / name]
+        printed = subprocess.run([*command, *sizes], check=True, capture_output=True, text=True)
+        return load_file(tmp_path / name), printed.stdout.count("step")
+
+    (first, stages), (second, _), (resumed, left) = map(trained, ("a.st", "b.st", "b.st"))
+    NoiseEstimator().load_state_dict(first)
+    torch.testing.assert_close([second, resumed], [first, first], rtol=0, atol=0)
+    assert (stages, left) == (2, 0)

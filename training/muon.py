@@ -28,7 +28,7 @@ class Muon:
         by_shape = defaultdict(list)
         others = []
         for weight in self.parameters:
-            is_hidden = weight.ndim == 4 and min(weight.shape[:2]) > 8
+            is_hidden = weight.ndim > 1 and min(weight.shape[:2]) > 8
             (by_shape[weight.shape] if is_hidden else others).append(weight)
         self.groups = [(same, torch.zeros(len(same), *shape)) for shape, same in by_shape.items()]
         self.adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)

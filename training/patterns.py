@@ -19,7 +19,7 @@ def _stripes(frames: Tensor, other: Tensor) -> Tensor:
 
 def _offset_lines(frames: Tensor, other: Tensor) -> Tensor:
     """A scanner that reads odd lines on its way back."""
-    whole, part = divmod(between(-3, 3), 1)
+    whole, part = divmod(between(-3, 3) if happens(0.6) else round(between(-2.5, 2.5)), 1)
     frames, odd = frames.clone(), int(happens(0.5))
     lines = frames[:, odd::2].roll(int(whole), 2)
     frames[:, odd::2] = lines.lerp(lines.roll(1, 2), part)

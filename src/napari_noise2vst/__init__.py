@@ -11,14 +11,16 @@ if TYPE_CHECKING:
     from napari_noise2vst.check.report import ChannelReport
     from napari_noise2vst.errors import FitMismatchError, InputError, WeightsError
     from napari_noise2vst.io.reading import read_record
+    from napari_noise2vst.noise.model import NoiseModel
     from napari_noise2vst.vst.fit import VST
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "VST",
     "ChannelReport",
     "FitMismatchError",
     "InputError",
+    "NoiseModel",
     "WeightsError",
     "denoise",
     "fit",
@@ -26,7 +28,12 @@ __all__ = [
     "report",
     "uncertainty",
 ]
-_HOMES = {"VST": "vst.fit", "ChannelReport": "check.report", "read_record": "io.reading"}
+_HOMES = {
+    "NoiseModel": "noise.model",
+    "VST": "vst.fit",
+    "ChannelReport": "check.report",
+    "read_record": "io.reading",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -151,7 +151,17 @@ def _output(
     return result
 
 
-def report(image: Any, denoised: Any, vst: VST, *, axes: str | None = None) -> list[ChannelReport]:
+def report(
+    image: Any,
+    denoised: Any,
+    vst: VST,
+    *,
+    axes: str | None = None,
+    denoiser: str = "builtin",
+    device: str = "auto",
+    neighbours: bool = True,
+    strength: float = 1.0,
+) -> list[ChannelReport]:
     """Say what denoising did to each fitted channel, as the dock's Check tab does.
 
     Parameters
@@ -161,6 +171,8 @@ def report(image: Any, denoised: Any, vst: VST, *, axes: str | None = None) -> l
     denoised : array of the image's shape
     vst : VST
         The fit that `denoised` was made with.
+    denoiser, device, neighbours, strength
+        What `denoise` was given.
 
     Returns
     -------
@@ -178,4 +190,8 @@ def report(image: Any, denoised: Any, vst: VST, *, axes: str | None = None) -> l
     for stored in stored_pieces(replace(stack, data=Stack.of(denoised).data)):
         piece = stored.piece
         tally.add(replace(stored, raw=stack.read(piece.plane, piece.rows, piece.columns)))
-    return finish(reports_of(tally, vst.fitted, "auto"))
+    job = Job(
+        stack, Settings(denoiser, device=str(device), neighbours=neighbours, strength=strength)
+    )
+    job.transforms.update(vst.fitted)
+    return finish(reports_of(tally, job))

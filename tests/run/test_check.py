@@ -7,6 +7,8 @@ from scipy import ndimage
 
 import napari_noise2vst as n2v
 import scoring
+from napari_noise2vst.check import judging
+from napari_noise2vst.cli import main
 from napari_noise2vst.specimen import expose
 from scenes import light
 
@@ -16,9 +18,8 @@ SERIES = expose(np.broadcast_to(light()[:128, :128], (8, 128, 128)))[0]
 def report(noisy, spoil=lambda result: result, **options):
     axes = "TYX"[-noisy.ndim :]
     vst = n2v.fit(noisy, axes=axes)
-    return n2v.report(noisy, spoil(n2v.denoise(noisy, vst, axes=axes, **options)), vst, axes=axes)[
-        0
-    ]
+    result = spoil(n2v.denoise(noisy, vst, axes=axes, **options))
+    return n2v.report(noisy, result, vst, axes=axes, **options)[0]
 
 
 def test_a_good_result_opens_with_its_verdict_and_says_what_the_neighbours_did():
@@ -26,7 +27,9 @@ def test_a_good_result_opens_with_its_verdict_and_says_what_the_neighbours_did()
     assert helped.concerns == alone.concerns == ()
     assert helped.sentences()[0].startswith("No concerns")
     assert 2 < helped.neighbours_gain < 8 and "cut the expected error" in str(helped)
-    assert alone.neighbours_gain == 0 and "did not help" in str(alone)
+    assert alone.neighbours_gain is None and "Neighbouring" not in str(alone)
+    half = report(SERIES, strength=0.5)
+    assert (half.concerns, half.neighbours_gain) == ((), helped.neighbours_gain)
     assert report(SERIES[0]).neighbours_gain is None
 
 
@@ -79,5 +82,75 @@ def test_an_ordinary_real_image_raises_no_concern(kind, data):
 def test_planes_that_differ_only_in_brightness_share_their_noise_at_any_offset():
     fading = light()[:128, :128] * np.linspace(1, 0.2, 8)[:, None, None]
     for offset in (0, 2000):
-        (transform,) = n2v.fit(expose(fading)[0] + offset, axes="TYX").transforms
-        assert not transform.planes_differ
+        assert report(expose(fading)[0] + offset).frames_apart == ()
+
+
+def with_another_gain(frames):
+    series = expose(np.broadcast_to(light()[:96, :96], (30, 96, 96)))[0]
+    series[frames] = expose(np.broadcast_to(light()[:96, :96], series[frames].shape), gain=30)[0]
+    return series
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_every_frame_at_another_gain_is_named_also_under_a_saved_fit(is_saved, vst):
+    series = with_another_gain([1, 2, 27])
+    vst = vst if is_saved else n2v.fit(series, axes="TYX")
+    (found,) = n2v.report(series, n2v.denoise(series, vst, axes="TYX"), vst, axes="TYX")
+    assert found.frames_apart == ({"T": 1}, {"T": 2}, {"T": 27})
+    (concern,) = found.concerns
+    assert "3 of 30 stand apart: T 1, T 2, T 27" in concern
+
+
+def denoised_by_the_command(image, folder):
+    np.save(folder / "in.npy", image)
+    paths = [str(folder / "in.npy"), "-o", str(folder / "out.tif")]
+    assert main(["denoise", *paths, "--axes", "TYX"]) == 0
+    return folder / "out.tif"
+
+
+def test_the_record_lists_the_frames_at_another_gain(tmp_path):
+    record = n2v.read_record(denoised_by_the_command(with_another_gain([5]), tmp_path))
+    assert record["frames_apart"] == [{"channel": 0, "T": 5}]
+
+
+def test_a_failure_inside_check_costs_no_result(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(judging, "_detail", lambda *_: 1 / 0)
+    written = tifffile.imread(denoised_by_the_command(SERIES, tmp_path))
+    np.testing.assert_array_equal(written, n2v.denoise(SERIES, axes="TYX"))
+    assert "Check could not be completed (ZeroDivisionError" in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_image_that_was_denoised_before_is_told_so_and_a_mask_is_not(seed):
+    (concern,) = report(n2v.denoise(expose(light(), seed=seed)[0])).concerns
+    assert "already processed" in concern
+    assert report(255 * (light() > 0.4)).concerns == ()
+
+
+def test_uneven_noise_is_a_concern_unless_it_was_followed(vst):
+    noisy, truth = expose(light())
+    uneven = truth + (noisy - truth) * np.where(np.arange(256) < 90, 2.5, 1)
+    assert report(uneven).concerns == ()
+    (found,) = n2v.report(uneven, n2v.denoise(uneven, vst), vst)
+    assert any("came out uneven" in concern for concern in found.concerns)
+
+
+def test_noise_that_detail_hides_is_a_concern():
+    random = np.random.default_rng(0)
+    carpet = ndimage.gaussian_filter(random.poisson(0.3, (256, 256)) * 500.0, 0.6)
+    (concern,) = report(random.poisson(100 + carpet)).concerns
+    assert "as fine as the noise" in concern or "Almost nothing was removed" in concern
+
+
+def test_a_cell_erased_from_the_middle_of_a_large_field_is_found_out():
+    field = np.zeros((1024, 1024))
+    field[462:562, 462:562] = light()[:100, :100]
+    found = report(expose(field)[0], lambda result: ndimage.gaussian_filter(result, 12))
+    assert "Shapes were removed" in found.concerns[0]
+
+
+def test_the_detector_is_told_in_photons():
+    found = report(expose(light(), photons=100, read_noise=0)[0])
+    true = 100 * (0.03 + np.quantile(light(), [0.5, 0.99]))
+    assert found.photons == pytest.approx(true, rel=0.15)
+    assert "a typical pixel holds about" in str(found)

@@ -1,4 +1,4 @@
-"""The samples of an RGB image, and the sites of a mosaic, help each other and lend no light."""
+"""The samples of an RGB image, and the phases of a mosaic, help each other and lend no light."""
 
 import json
 from pathlib import Path
@@ -79,21 +79,22 @@ def test_a_colour_time_lapse_uses_its_neighbours_too():
     assert both > colours + 1.5 and both > frames
 
 
-def test_a_mosaics_sites_get_their_own_transforms_and_beat_working_apart(tmp_path):
+def test_a_mosaics_phases_get_their_own_noise_and_beat_working_apart(tmp_path):
     balance = np.tile([[2, 1], [1, 1.5]], (96, 96))
     noisy, truth = (
         balance * (one - 100.0) for one in expose(colour.as_mosaic(STAINED), photons=60)
     )
     n2v.fit(noisy).save(tmp_path / "fit.json")
     vst = n2v.VST.load(tmp_path / "fit.json")
-    for site, transform in zip(PHASES, vst.transforms[0].phases, strict=True):
+    (transform,) = vst.transforms
+    for phase, deviation in zip(PHASES, transform.noise.bayer, strict=True):
         assert (
-            transform.forward(noisy[site]) - transform.forward(truth[site])
-        ).std() == pytest.approx(1, abs=0.15)
+            transform.forward(noisy[phase]) - transform.forward(truth[phase])
+        ).std() == pytest.approx(deviation, rel=0.15)
     result = n2v.denoise(noisy, vst)
     assert gain_db(result, noisy, truth) > gain_db(colour.phases_apart(noisy), noisy, truth) + 0.5
-    assert [result[site].mean() for site in PHASES] == pytest.approx(
-        [noisy[site].mean() for site in PHASES], rel=0.01
+    assert [result[phase].mean() for phase in PHASES] == pytest.approx(
+        [noisy[phase].mean() for phase in PHASES], rel=0.01
     )
     assert n2v.report(noisy, result, vst)[0].concerns == ()
 
@@ -105,7 +106,7 @@ def test_colour_is_the_same_in_any_tiles_and_chunks(axes, monkeypatch):
     noisy = noisy.astype(np.float32)
     noisy[20:40, 451:500] = np.nan
     vst = n2v.fit(noisy, axes=axes)
-    assert bool(vst.transforms[0].phases) is ("S" not in axes)
+    assert bool(vst.noise[0].bayer) is ("S" not in axes)
     whole, close = n2v.denoise(noisy, vst, axes=axes), 1e-3 * rms(np.nan_to_num(noisy - truth))
     lazy = da.from_array(noisy, (65, 471, 2)[: len(axes)])
     np.testing.assert_allclose(n2v.denoise(lazy, vst, axes=axes).compute(), whole, atol=close)

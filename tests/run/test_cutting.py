@@ -43,7 +43,7 @@ def assert_same(one, other):
 def test_tiled_equals_whole(vst, height, width, tile):
     image = AWKWARD[:height, :width]
     whole = n2v.denoise(image, vst, axes="YX", device="cpu")
-    with pytest.MonkeyPatch.halo() as patch:
+    with pytest.MonkeyPatch.context() as patch:
         cut_small(patch, tile)
         assert_same(n2v.denoise(image, vst, axes="YX", device="cpu"), whole)
 

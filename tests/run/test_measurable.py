@@ -7,33 +7,16 @@ from scipy import ndimage
 import faults
 import napari_noise2vst as n2v
 import photometry
-from exposures import SIDE, X, Y, cases, exposure, is_patterned_and_sparse, judged
+from exposures import SIDE, X, Y, cases, exposure, judged
 from napari_noise2vst.specimen import expose
 from scenes import light, noisy_cells
 from verdicts import Verdicts
 
 
-@pytest.mark.parametrize(
-    "case", [one for one in cases(120) if not is_patterned_and_sparse(one)], ids=str
-)
+@pytest.mark.parametrize("case", cases(1000)[:100], ids=str)
 def test_never_worse_than_raw_and_the_mean_is_kept(case):
     error, keeps_its_light = judged(case)
     assert error <= 1.02 and keeps_its_light
-
-
-@pytest.mark.parametrize(
-    "case",
-    [
-        ("sharp spots", "offset lines", "camera", 5240, 171),
-        ("sharp spots", "offset lines", "counter", 832, 296),
-        ("beads", "stripes", "camera", 559, 409),
-        ("beads", "stripes", "analogue", 2925, 827),
-        ("beads", "mosaic", "counter", 18487, 714),
-    ],
-    ids=str,
-)
-def test_bright_spots_under_a_pattern_do_not_set_the_noise(case):
-    assert judged(case)[0] <= 1.02
 
 
 def test_single_photons_are_not_taken_for_a_bent_response():

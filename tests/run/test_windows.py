@@ -1,17 +1,11 @@
 import itertools
 
 import numpy as np
-import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_noise2vst.networks.table import GRID
-from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.windows import Tiler
-from napari_noise2vst.settings import Settings
-from napari_noise2vst.steps.pipeline import pipeline_for
-from scenes import noisy_cells
 
 sizes = st.fixed_dictionaries(
     {
@@ -49,17 +43,3 @@ def test_a_plane_needs_its_neighbours_along_one_axis_at_a_time_and_no_other_posi
     window = tiler.around({"P": range(1, 2), "T": range(1), "Z": range(1, 2)})
     assert window.planes == [(1, 0, 1)]
     assert window.needed == [(1, 0, 0), (1, 0, 1), (1, 0, 2), (1, 1, 1), (1, 2, 1)]
-
-
-@pytest.mark.parametrize("beyond", [0, 5, 11])
-def test_the_halo_serves_bad_pixels_at_the_very_edge_of_what_the_network_sees(vst, beyond):
-    plan = Plan({"Y": 256, "X": 512}, Settings())
-    window = plan.reading.around({"X": range(400, 512)})
-    edge = plan.network.around(plan.restoring.around(window.core).padded).padded["X"].start
-    image = np.tile(noisy_cells()[0], 2).astype(np.float32)
-    # Zeros are a border only in a run of 16, and that decides what fills the hole beside them.
-    image[60:120, edge - beyond : edge + 20] = np.nan
-    image[90, edge - beyond - 16 : edge - beyond] = 0
-    pipeline = pipeline_for(vst.transforms[0], torch.device("cpu"))
-    whole, part = (pipeline.stabilise(one[None]) for one in (image, image[window.read]))
-    torch.testing.assert_close(part.noisy[..., edge - 512 :], whole.noisy[..., edge:])

@@ -11,7 +11,7 @@ import napari_noise2vst as n2v
 from napari_noise2vst.networks.builtin import BuiltinNetwork
 from napari_noise2vst.networks.contract import GatedDenoiser
 from napari_noise2vst.networks.table import NETWORKS
-from napari_noise2vst.noise.patches import prepare
+from napari_noise2vst.noise.estimate import estimate_noise
 from napari_noise2vst.steps.colours import OtherColour
 from napari_noise2vst.steps.estimating import Neighbourhood, Tile
 from napari_noise2vst.steps.neighbours import Neighbour
@@ -19,7 +19,6 @@ from napari_noise2vst.steps.pipeline import pipeline_for
 from napari_noise2vst.survey.registration import Registration
 from napari_noise2vst.vst import paper
 from napari_noise2vst.vst.refinement import Refinement
-from napari_noise2vst.vst.start import closed_form
 from scenes import noisy_cells, noisy_stack, rms
 
 META = torch.device("meta")
@@ -39,8 +38,7 @@ def dataless():
 
 
 def test_a_fast_step_stays_on_the_device_and_never_waits_for_it(dataless):
-    sample = prepare(noisy_stack(4))
-    refinement = Refinement(sample, closed_form(sample)[0], dataless, 0)
+    refinement = Refinement(estimate_noise(noisy_stack(4)), dataless, 0)
     refinement.step()
     assert (refinement.coefficients.device, refinement.steps) == (META, 1)
 
@@ -53,10 +51,12 @@ def test_paper_steps_stay_on_the_device_until_they_report(dataless, monkeypatch)
     assert len(taken) == 5
 
 
-@pytest.mark.parametrize("phases", [0, 4])
+@pytest.mark.parametrize("bayer", [(), (1, 2, 2, 1)])
 @torch.fx.experimental._config.patch(meta_nonzero_assume_all_nonzero=True)
-def test_denoising_stays_on_the_device(dataless, vst, phases, monkeypatch):
-    pipeline = pipeline_for(replace(vst.transforms[0], phases=vst.transforms * phases), META)
+def test_denoising_stays_on_the_device(dataless, vst, bayer, monkeypatch):
+    pipeline = pipeline_for(
+        replace(vst.transforms[0], noise=replace(vst.noise[0], bayer=bayer)), META
+    )
     monkeypatch.setattr(torch.Tensor, "any", lambda _: True)  # Takes every branch that waits.
     planes = pipeline.stabilise(noisy_stack(2, size=37))
     beside = [

@@ -6,7 +6,8 @@ import pytest
 from scipy import ndimage
 
 import napari_noise2vst as n2v
-from scenes import gain_db, noisy_cells, noisy_stack
+from napari_noise2vst.specimen import expose
+from scenes import gain_db, light, noisy_cells, noisy_stack
 
 
 def test_a_saved_fit_is_small_and_gives_the_same_pixels(vst, tmp_path):
@@ -17,12 +18,37 @@ def test_a_saved_fit_is_small_and_gives_the_same_pixels(vst, tmp_path):
     assert (n2v.denoise(image, n2v.VST.load(path)) == n2v.denoise(image, vst)).all()
 
 
-def test_a_file_of_format_1_still_opens_whole():
-    path = Path(__file__).with_name("format_1.vst.json")
-    loaded, (noisy, truth) = n2v.VST.load(path), noisy_cells()
-    stored, now = json.loads(path.read_bytes()), loaded.to_dict()
-    (before,), (after,) = stored.pop("transforms"), now.pop("transforms")
-    assert now == stored | {"version": 2} and before.items() <= after.items()
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_file_of_any_format_opens_whole(version):
+    path = Path(__file__).with_name(f"format_{version}.vst.json")
+    loaded, stored = n2v.VST.load(path), json.loads(path.read_bytes())
+    now = n2v.VST.from_dict(loaded.to_dict()).to_dict()
+    for before, after in zip(stored.pop("transforms"), now.pop("transforms"), strict=True):
+        assert all(after[key] == before[key] for key in before.keys() & after.keys())
+        if version < 3:
+            assert after["noise"]["correlation"] == before["correlation"]
+            assert after["noise"]["fine"] == before["profile"]
+            assert (before["guards"] or {}).items() <= (after["masks"] or {}).items()
+    assert now == stored | {"version": 3}
+    assert loaded.noise[0].variance([110, 130]) == pytest.approx([105, 265], rel=0.2)
+
+
+def test_a_file_of_format_2_still_denoises_a_change_of_gain_a_mosaic_and_a_blank():
+    field, balance = light()[:128, :128], np.tile([[2, 1], [1, 1.5]], (64, 64))
+    plain = np.array(expose(np.stack([field] * 4)), float)
+    plain[:, 3] = expose(field, gain=40)
+    filtered = np.stack([field * np.tile([[0.7, 1], [1, 0.5]], (64, 64))] * 4)
+    mosaic = balance * (np.array(expose(filtered, photons=60)) - 100)
+    noisy, truth = np.stack([plain, mosaic, 0 * plain], 1)
+    loaded = n2v.VST.load(Path(__file__).with_name("format_2.vst.json"))
+    result = n2v.denoise(noisy, loaded, axes="CTYX")
+    assert min(map(gain_db, *(one[:2].reshape(8, -1) for one in (result, noisy, truth)))) > 8
+    assert not result[2].any()
+
+
+def test_a_file_of_format_1_still_denoises():
+    loaded = n2v.VST.load(Path(__file__).with_name("format_1.vst.json"))
+    noisy, truth = noisy_cells()
     series = np.stack([noisy_cells(seed=seed)[0] for seed in range(5)])
     assert gain_db(n2v.denoise(series, loaded, axes="TYX"), series, truth) > 11
     assert gain_db(n2v.denoise(noisy, loaded), noisy, truth) > 8
@@ -45,7 +71,11 @@ def test_a_file_of_format_1_still_opens_whole():
             lambda fit: fit["transforms"][0].update(values=[1 + n / 1e12 for n in range(128)]),
             "out of all proportion",
         ),
-        (lambda fit: fit["transforms"][0]["correlation"].update(x=[1e9, 0]), "between -1 and 1"),
+        (
+            lambda fit: fit["transforms"][0]["noise"]["correlation"].update(x=[9, 0]),
+            "between -1 and 1",
+        ),
+        (lambda fit: fit["transforms"][0]["noise"].update(levels=[0], variances=[-1]), "negative"),
     ],
 )
 def test_a_spoiled_file_is_refused_with_the_reason(vst, tmp_path, spoil, reason):

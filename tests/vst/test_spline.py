@@ -53,8 +53,8 @@ def test_the_fast_fit_finds_the_cameras_noise(vst):
 def test_the_blind_spot_steps_mend_a_wrong_start(monkeypatch):
     right = start.stabilising_spline
 
-    def too_flat(curve):
-        knots, values = right(curve)
+    def too_flat(estimate):
+        knots, values = right(estimate)
         return knots, 0.6 * values
 
     monkeypatch.setattr(start, "stabilising_spline", too_flat)

@@ -27,7 +27,7 @@ from napari_noise2vst.io.reading import open_stacks, read_record
 from napari_noise2vst.io.record import DENOISED_BEFORE, is_a_result, record_of
 from napari_noise2vst.networks import weights
 from napari_noise2vst.networks.devices import choose_device
-from napari_noise2vst.networks.table import DEFAULT, network_for
+from napari_noise2vst.networks.table import DEFAULT, ESTIMATOR, network_for
 from napari_noise2vst.run.job import Job
 from napari_noise2vst.support.atomic import remove_drafts, waiting_for
 from napari_noise2vst.support.progress import Progress, finish, relay
@@ -102,6 +102,7 @@ class _Batch:
             written,
         )
         digest = hashlib.sha256(json.dumps(choices).encode())
+        digest.update((yield from weights.digest(ESTIMATOR, None)))
         for stack in stacks:
             fitted_through = DEFAULT if self.vst else settings.fitting_denoiser(stack.is_rgb)
             for name in (DEFAULT, settings.denoiser, fitted_through):
@@ -136,7 +137,7 @@ class _Batch:
             tally.add(produced)
             yield produced
         # Saved before the result gets its name, so that no kill leaves a result without figures.
-        reports[series] = finish(reports_of(tally, job.transforms, job.settings.device))
+        reports[series] = finish(reports_of(tally, job))
         self.table.set(
             task.name, "unfinished", [row for one in reports.items() for row in rows_of(*one)]
         )
@@ -181,12 +182,17 @@ class _Batch:
             for index, job in enumerate(jobs):
                 yield from job.prepare(self.vst)
                 yield from job.fit()
+                apart = {}
+                for channel in job.channels:
+                    planes = yield from job.frames_apart(channel)
+                    apart[channel] = list(map(job.stack.frame_position, planes))
                 record: dict[str, Any] = record_of(
                     Path(task.name).name,
                     job.stack.axes,
                     request.settings,
                     "".join(job.plan.series),
                     job.vst,
+                    apart,
                 )
                 sources[index] = replace(
                     sources[index], record=record | {"fingerprint": fingerprint}

@@ -1,11 +1,11 @@
 """What can be wrong with a result, each judged on evidence that the fit did not choose."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy import ndimage
 
-from napari_noise2vst.noise.records import Floats
+from napari_noise2vst.noise.model import Floats
 
 _PATCH_WIDTH = 2.0  # Pixels: about a spot, or the edge of a cell.
 _BEYOND_CHANCE = 3.2  # Deviations, which pure noise passes in 0.14% of the pixels.
@@ -15,6 +15,8 @@ _PEAK = 25  # Times the median around it, which pure noise does not reach.
 _PATTERNED_SHARE = 0.05  # Good results stay under 0.002.
 _AROUND_A_PEAK = 16  # Frequencies along each axis.
 _DRIFT, _DRIFT_IN_NOISE = 0.03, 0.02  # Of a plane's light; of the noise, where it has hardly any.
+_NEXT_TO_NOTHING = 0.01  # Of the contrast; a camera's best exposures have twice that in noise.
+_MOST_NAMED = 5
 _FINE_DETAIL = 3.0  # Pixels.
 _GUESSED = 1.2  # FMD's scanned images stay under 0.7; a frame of one photon a pixel has 4.
 _VISIBLE = 0.055  # With less, as in FMD's widefield images, the result shows no detail to doubt.
@@ -75,14 +77,34 @@ def in_the_means(raw: Floats, denoised: Floats, background: float, noise: float)
     ]
 
 
-def in_the_planes(unlike: int, examined: int) -> list[str]:
-    if not unlike:
-        return []
+def in_the_frames(apart: Sequence[Mapping[str, int]], count: int, is_followed: bool) -> list[str]:
+    """`apart` are the positions of those whose noise is not the channel's."""
+    names = [" ".join(f"{axis} {at}" for axis, at in position.items()) for position in apart]
+    listed = ", ".join(names[:_MOST_NAMED] + ["…"] * (len(names) > _MOST_NAMED))
+    remedy = "Each was denoised at its own level" if is_followed else "Denoise them separately"
     return [
-        f"The noise is not the same in every plane ({unlike} of {examined} examined stand apart), "
-        "as after a change of gain or a registration. Each was denoised at its own level; make "
-        "sure that their intensities can be compared."
-    ]
+        f"The noise is not the same in every plane ({len(names)} of {count} stand apart: "
+        f"{listed}), as after a change of gain or a registration. {remedy}; make sure that their "
+        "intensities can be compared."
+    ] * bool(apart)
+
+
+def in_the_fit(removed: float, contrast: float, is_doubtful: bool, is_even: bool) -> list[str]:
+    """`removed` is the RMS at full strength, and `contrast` the deviation of what is left."""
+    if removed < _NEXT_TO_NOTHING * contrast:
+        return [
+            "Almost nothing was removed. This looks already processed, or so well exposed that it "
+            "needs no denoising. If you have the detector's raw image, denoise that."
+        ]
+    doubt = (
+        "The specimen's detail is as fine as the noise, so the two could hardly be told apart. "
+        "Less was removed than may be there. Several frames as one stack would tell them apart."
+    )
+    uneven = (
+        "The noise came out uneven: some parts stay grainy, and others may be too smooth. Fit this "
+        "image afresh by the fast recipe, or denoise it before any other processing."
+    )
+    return [doubt] * is_doubtful + [uneven] * (not is_even)
 
 
 def guesswork(best: Floats, error: Floats) -> tuple[float, float]:

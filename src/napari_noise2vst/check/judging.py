@@ -1,7 +1,8 @@
 """From a tally to each channel's report."""
 
+import logging
 import math
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 from dataclasses import replace
 
 import numpy as np
@@ -9,45 +10,46 @@ import numpy as np
 from napari_noise2vst.check import concerns
 from napari_noise2vst.check.report import ChannelReport
 from napari_noise2vst.check.tally import Excerpt, Tally
-from napari_noise2vst.image.patches import draw_patches, planes_throughout, probes_of
-from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.image.patches import draw_patches
+from napari_noise2vst.networks.table import DEFAULT
 from napari_noise2vst.networks.threads import free_cores
-from napari_noise2vst.noise.records import Floats
+from napari_noise2vst.noise.estimate import Estimate, estimate_noise
+from napari_noise2vst.noise.model import Floats, NoiseProfile
+from napari_noise2vst.noise.patches import prepare
+from napari_noise2vst.run.job import Job
 from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.sweep import Sweep
-from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import Progress
-from napari_noise2vst.vst.suitability import before_and_after, levels_of
 from napari_noise2vst.vst.transform import Transform
 
-_BACKGROUND = 0.02  # The centile of the denoised pixels.
+_CENTILES = (0.02, 0.5, 0.99)  # Of the denoised pixels: the background, typical and bright.
+_MOST_UNEVEN = 1.6  # FMD stays under 1.3.
 
 
-def _removed(stack: Stack, excerpt: Excerpt, transform: Transform) -> Floats:
-    """In noise deviations at the denoised brightness."""
-    denoised = np.nan_to_num(excerpt.denoised.astype(float), posinf=0, neginf=0)
-    slopes = np.diff(transform.values) / np.diff(transform.knots)
-    removed = (stack.read(excerpt.plane, *excerpt.place) - denoised) * np.interp(
-        denoised, transform.knots[1:], slopes
-    )
+def _removed(job: Job, excerpt: Excerpt, transform: Transform) -> Floats:
+    """At full strength, in noise deviations at the denoised brightness."""
+    raw = job.stack.read(excerpt.plane, *excerpt.place).astype(float)
+    with np.errstate(all="ignore"):
+        removed = (raw - excerpt.denoised) / job.settings.strength
+        noise = (job.survey.frames.own.get(excerpt.plane) or transform).noise
+        removed /= np.sqrt(noise.stabilised_variance(raw - removed))
     return np.asarray(np.nan_to_num(removed, posinf=0, neginf=0))
 
 
-def _again(
-    stack: Stack, excerpt: Excerpt, transforms: Mapping[int, Transform], settings: Settings
-) -> Floats:
-    """The excerpt as the built-in network gives it, and its predicted error."""
-    sweep = Sweep(stack, transforms, Plan.of(stack, settings, ("result", "predicted error")))
+def _again(job: Job, excerpt: Excerpt, neighbours: bool) -> Floats:
+    """The excerpt as the default network gives it, and its predicted error."""
+    stack = job.stack
+    settings = replace(job.settings, denoiser=DEFAULT, neighbours=neighbours, strength=1)
+    sweep = Sweep(
+        job.survey, job.transforms, Plan.of(stack, settings, ("result", "predicted error"))
+    )
     cores = {axis: range(at, at + 1) for axis, at in stack.position(excerpt.plane).items()}
     cores |= {axis: range(at.start, at.stop) for axis, at in zip("YX", excerpt.place, strict=True)}
     (produced,) = sweep.run(sweep.windows(stack.channel_of(excerpt.plane), cores))
     pixels = np.array([piece.pixels for piece in produced.outputs.values()], float)
     is_known = np.isfinite(pixels).all(0)
-    pixels[0][~is_known], pixels[1][~is_known] = (
-        pixels[0][is_known].mean() if is_known.any() else 0,
-        0,
-    )
-    return pixels
+    filling = pixels[0][is_known].mean() if is_known.any() else 0
+    return np.where(is_known, pixels, [[[filling]], [[0]]])
 
 
 def _contrast(excerpt: Excerpt) -> float:
@@ -55,81 +57,97 @@ def _contrast(excerpt: Excerpt) -> float:
     return float(finite.std(dtype=float)) if finite.size else 0.0
 
 
-def _uncertainty(
-    stack: Stack, excerpt: Excerpt, transforms: Mapping[int, Transform], device: str
-) -> tuple[float | None, list[str]]:
+def _detail(job: Job, excerpt: Excerpt) -> tuple[float | None, list[str]]:
     """What the neighbours gained, and the concerns about detail."""
-    settings = Settings(device=device)
-    alone = _again(stack, excerpt, transforms, replace(settings, neighbours=False))
-    if not Plan.of(stack, settings).series:
+    alone = _again(job, excerpt, False)
+    if job.stack.size("T") == job.stack.size("Z") == 1:
         return None, concerns.in_the_detail(alone[0], alone[1], False)
-    helped = _again(stack, excerpt, transforms, settings)
-    # The result itself tells whether its neighbours were used.
-    apart = [
-        np.nansum((np.where(np.isinf(excerpt.denoised), np.nan, excerpt.denoised) - one[0]) ** 2)
-        for one in (alone, helped)
-    ]
-    used = helped if apart[1] < apart[0] else alone
-    before, after = (np.mean(one[1] ** 2) + 1e-300 for one in (alone, used))
-    could_help = np.mean(helped[1] ** 2) < after / 2
-    return 10 * math.log10(before / after), concerns.in_the_detail(
-        used[0], used[1], bool(could_help)
-    )
+    helped = _again(job, excerpt, True)
+    before, after = (np.mean(one[1] ** 2) + 1e-300 for one in (alone, helped))
+    if job.plan.series:
+        return 10 * math.log10(before / after), concerns.in_the_detail(helped[0], helped[1], False)
+    return None, concerns.in_the_detail(alone[0], alone[1], bool(after < before / 2))
 
 
-def _unlike_planes(stack: Stack, channel: int, transform: Transform) -> list[str]:
-    levels = levels_of(
-        transform, (probes_of(stack, plane) for plane in planes_throughout(stack, channel))
-    )
-    unlike = sum(level.is_its_own for level in levels)
-    return (
-        concerns.in_the_planes(max(unlike, int(transform.planes_differ)), len(levels))
-        if len(levels) > 1
-        else []
-    )
+def _profiles(estimate: Estimate, transform: Transform) -> tuple[NoiseProfile, NoiseProfile]:
+    """The noise as it is measured afresh, and what the transform makes of that."""
+    measured, patches = estimate.measured, estimate.patches
+    sure = measured.errors < 2 * measured.errors.min()
+    levels, raw = patches.to_image_units(measured.levels[sure]), measured.variances[sure]
+    deviations = np.sqrt(estimate.model.stabilised_variance(levels))
+    rises = transform.forward(levels + deviations / 2) - transform.forward(levels - deviations / 2)
+    return NoiseProfile(levels, np.sqrt(raw) * patches.unit), NoiseProfile(levels, rises)
 
 
 def _judged(
-    report: ChannelReport, tally: Tally, transforms: Mapping[int, Transform], device: str
-) -> ChannelReport:
-    stack, transform = tally.stack, transforms[report.channel]
-    excerpts = sorted(tally.excerpts[report.channel], key=_contrast, reverse=True)
-    removed = [_removed(stack, excerpt, transform) for excerpt in excerpts]
-    found = concerns.in_what_was_removed(removed, transform.correlation.coarse_deviation)
+    report: ChannelReport, tally: Tally, job: Job
+) -> Generator[Progress, None, ChannelReport]:
+    stack, transform, strength = job.stack, job.transforms[report.channel], job.settings.strength
+    apart = yield from job.frames_apart(report.channel)
+    drawn = yield from draw_patches(stack, report.channel, lambda plane: plane not in apart)
+    if transform.noiseless:  # A blank or a mask is no cause for concern, but a smooth picture is.
+        found = concerns.in_the_fit(0, 1, False, True) if prepare(drawn[0]) else []
+        return replace(report, concerns=tuple(found))
+    with free_cores():
+        estimate = estimate_noise(*drawn)
+    if estimate is not None:
+        before, after = _profiles(estimate, transform)
+        report = replace(report, before=before, after=after)
+    noise, is_followed = transform.noise, transform.is_guarded
+    is_even = (is_followed and noise.varies_across_field) or not (
+        report.unevenness_after > _MOST_UNEVEN or (estimate and estimate.model.varies_across_field)
+    )
+    excerpts = sorted(tally.excerpts[report.channel].values(), key=_contrast, reverse=True)
+    shown = np.concatenate([one.denoised[np.isfinite(one.denoised)] for one in excerpts])
+    background, *levels = np.quantile(shown if shown.size else 0, _CENTILES).tolist()
     counts, *sums = tally.sums[report.channel].planes.T
     raw, taken = sums / np.maximum(counts, 1)
-    shown = np.concatenate([one.denoised[np.isfinite(one.denoised)] for one in excerpts])
-    background = float(np.quantile(shown, _BACKGROUND)) if shown.size else 0.0
+    found = []
+    if strength:
+        removed = [_removed(job, excerpt, transform) for excerpt in excerpts]
+        found += concerns.in_what_was_removed(removed, noise.correlation.coarse_deviation)
+        found += concerns.in_the_fit(
+            report.noise_removed / strength, _contrast(excerpts[0]), noise.is_doubtful, is_even
+        )
     found += concerns.in_the_means(raw, raw - taken, background, report.noise_removed or 1.0)
-    found += _unlike_planes(stack, report.channel, transform)
-    gain, about_detail = _uncertainty(stack, excerpts[0], transforms, device)
-    return replace(report, concerns=(*found, *about_detail), neighbours_gain=gain)
+    positions = tuple(map(stack.frame_position, apart))
+    found += concerns.in_the_frames(positions, int(np.sum(counts > 0)), is_followed)
+    gain, about_detail = _detail(job, excerpts[0])
+    typical, bright = map(noise.photons, levels)
+    return replace(
+        report,
+        concerns=(*found, *about_detail),
+        neighbours_gain=gain,
+        photons=None if typical is None or bright is None else (typical, bright),
+        frames_apart=positions,
+    )
 
 
-def reports_of(
-    tally: Tally, transforms: Mapping[int, Transform], device: str
-) -> Generator[Progress, None, list[ChannelReport]]:
+def reports_of(tally: Tally, job: Job) -> Generator[Progress, None, list[ChannelReport]]:
+    """On the result that `job` made, which no failure here may cost."""
     reports: list[ChannelReport] = []
-    for channel, transform in sorted(transforms.items()):
-        patches = yield from draw_patches(tally.stack, channel)
-        yield Progress("Checking the result", len(reports), len(transforms))
-        with free_cores():
-            before, after = before_and_after(transform, patches) or (None, None)
+    for channel, transform in sorted(job.transforms.items()):
+        yield Progress("Checking the result", len(reports), len(job.transforms))
         sums = tally.sums[channel]
         count, raw, removed = sums.planes.sum(0).tolist()
         count = max(count, 1)
         report = ChannelReport(
             channel=channel,
-            name=tally.stack.channel_name(channel),
+            name=job.stack.channel_name(channel),
             noise_removed=math.sqrt(sums.removed_squared / count),
             mean_raw=raw / count,
             mean_denoised=(raw - removed) / count,
             saturated=sums.saturated,
-            correlation=transform.correlation,
-            before=before,
-            after=after,
+            correlation=transform.noise.correlation,
         )
-        reports.append(
-            report if transform.noiseless else _judged(report, tally, transforms, device)
-        )
+        try:
+            report = yield from _judged(report, tally, job)
+        except Exception as error:
+            logging.getLogger(__name__).exception("Check failed on %s", report.name)
+            failure = (
+                f"Check could not be completed ({type(error).__name__}: {error}). The result is "
+                "whole, but nothing vouches for it: compare it with the raw image."
+            )
+            report = replace(report, concerns=(failure,))
+        reports.append(report)
     return reports

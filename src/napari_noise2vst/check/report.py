@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.noise.records import NoiseProfile
+from napari_noise2vst.noise.model import NoiseProfile
 
 _NOTICEABLE_HELP = 0.3  # Decibels.
 
@@ -37,7 +37,11 @@ class ChannelReport:
         What is wrong with the result, in plain sentences; empty if all is well.
     neighbours_gain
         By how many decibels the planes before and after lowered the expected error, in a sample.
-        None where there are none.
+        None where there are none, or they were not used.
+    photons
+        About how many a typical and a bright pixel hold, if the gain can be told.
+    frames_apart
+        The positions of the frames whose noise is not the channel's, as after a change of gain.
     """
 
     channel: int
@@ -47,10 +51,12 @@ class ChannelReport:
     mean_denoised: float
     saturated: float
     correlation: Correlation
-    before: NoiseProfile | None
-    after: NoiseProfile | None
+    before: NoiseProfile | None = None
+    after: NoiseProfile | None = None
     concerns: tuple[str, ...] = ()
     neighbours_gain: float | None = None
+    photons: tuple[float, float] | None = None
+    frames_apart: tuple[dict[str, int], ...] = ()
 
     @property
     def mean_change(self) -> float:
@@ -80,11 +86,19 @@ class ChannelReport:
         if self.neighbours_gain is None:
             return []
         if self.neighbours_gain < _NOTICEABLE_HELP:
-            return ["Neighbouring planes did not help: they differ too much, or were not used."]
+            return ["Neighbouring planes did not help: they differ too much."]
         share = 1 - 10 ** (-self.neighbours_gain / 20)
         return [
             f"Neighbouring planes cut the expected error by {share:.0%} "
             f"({self.neighbours_gain:.1f} dB)."
+        ]
+
+    def _detector(self) -> list[str]:
+        if self.photons is None:
+            return []
+        typical, bright = (f"{float(f'{count:.2g}'):,.12g}" for count in self.photons)
+        return [
+            f"By its noise, a typical pixel holds about {typical} photons, a bright one {bright}."
         ]
 
     def sentences(self) -> list[str]:
@@ -97,6 +111,7 @@ class ChannelReport:
             self.verdict,
             *self.concerns,
             *self._help(),
+            *self._detector(),
             f"Noise removed: {self.noise_removed:.3g} (RMS, in the image's units). It varied "
             f"{self.unevenness_before:.1f}-fold with brightness, and "
             f"{self.unevenness_after:.1f}-fold once evened out.",

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_noise2vst.image.patches import probe_places
 from napari_noise2vst.image.pieces import Piece, Produced
 from napari_noise2vst.image.stack import Plane, Stack
-from napari_noise2vst.noise.records import Floats
-from napari_noise2vst.run.windows import Cores, as_slice
+from napari_noise2vst.noise.model import Floats
+from napari_noise2vst.run.windows import Cores
+from napari_noise2vst.survey.probes import searched, specimen_place
 
 _FEWEST_SATURATED = 8  # Fewer pixels than this share the brightest value by chance.
 
@@ -67,7 +67,7 @@ class Tally:
         self.sums: dict[int, Sums] = defaultdict(
             lambda: Sums(np.zeros((stack.planes_per_channel, 3)))
         )
-        self.excerpts: dict[int, list[Excerpt]] = defaultdict(list)
+        self.excerpts: dict[int, dict[Plane, Excerpt]] = defaultdict(dict)
         core = {axis: (part or {}).get(axis, range(stack.size(axis))) for axis in stack.axes}
         self._excerpted = {
             stack.number_of(
@@ -75,10 +75,7 @@ class Tally:
             )
             for quarter in (1, 2, 3)
         }
-        self._places = [
-            (as_slice(core["Y"][rows]), as_slice(core["X"][columns]))
-            for rows, columns in probe_places((len(core["Y"]), len(core["X"])))
-        ]
+        self._searched = searched(core["Y"], core["X"])
 
     def add(self, produced: Produced) -> None:
         piece = produced.piece
@@ -87,11 +84,8 @@ class Tally:
         if number not in self._excerpted:
             return
         excerpts = self.excerpts[channel]
-        if not any(one.plane == piece.plane for one in excerpts):
-            for place in self._places:
-                shape = [part.stop - part.start for part in place]
-                excerpts.append(Excerpt(piece.plane, place, np.full(shape, np.nan, np.float32)))
-            excerpts.sort(key=lambda one: one.plane)
-        for one in excerpts:
-            if one.plane == piece.plane:
-                one.take(piece)
+        if piece.plane not in excerpts:
+            place = specimen_place(self.stack, [piece.plane], self._searched)
+            empty = np.full([part.stop - part.start for part in place], np.nan, np.float32)
+            excerpts[piece.plane] = Excerpt(piece.plane, place, empty)
+        excerpts[piece.plane].take(piece)

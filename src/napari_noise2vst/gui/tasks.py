@@ -152,7 +152,7 @@ def denoise(
                 # Making layers would stall the window if it had to compete for the processor.
                 prepared.shown.wait(_LONGEST_PAUSE_SECONDS)
                 prepared.shown.set()
-        reports = yield from reports_of(tally, job.transforms, settings.device)
+        reports = yield from reports_of(tally, job)
         return Finished(job.vst, reports, choice.described.remark, "".join(job.plan.series))
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,8 @@ _SIDE, _PIXELS = 128, 512 * 512
 _PLANES, _MOST_PATCHES = 8, 256
 _LARGEST_WHOLE_READ = 4096 * 4096
 _PATCHES_FROM_HUGE_PLANE = 48
-_PROBE = 256
 _PAPER_SIDE, _PAPER_PIXELS = 2048, 2**24
+Drawn = tuple[NDArray[Any], NDArray[Any] | None]
 _READING = "Reading the image"
 
 
@@ -28,7 +28,7 @@ def evenly(count: int, wanted: int) -> list[int]:
 
 
 def _on_even_pixels(starts: list[int], length: int) -> list[slice]:
-    """So that a colour mosaic has the same site in the corner of every patch."""
+    """So that a colour mosaic has the same phase in the corner of every patch."""
     return [slice(start // 2 * 2, start // 2 * 2 + length) for start in starts]
 
 
@@ -43,15 +43,16 @@ def cells(shape: tuple[int, int], side: int) -> list[tuple[slice, slice]]:
 
 
 def _candidates(
-    stack: Stack, channel: int, number: int, side: int, every: bool
-) -> Iterator[NDArray[Any]]:
-    plane, places = stack.plane(channel, number), cells(stack.plane_shape, side)
+    stack: Stack, plane: Plane, every: bool
+) -> Iterator[tuple[tuple[slice, slice], NDArray[Any]]]:
+    places = cells(stack.plane_shape, _SIDE)
     if math.prod(stack.plane_shape) <= _LARGEST_WHOLE_READ:
         pixels = stack.read(plane)
-        return (pixels[place] for place in places)
-    order = np.random.default_rng(number).permutation(len(places))
+        return ((place, pixels[place]) for place in places)
+    order = np.random.default_rng(stack.number_of(plane)).permutation(len(places))
     return (
-        stack.read(plane, *places[i]) for i in order[: None if every else _PATCHES_FROM_HUGE_PLANE]
+        (places[i], stack.read(plane, *places[i]))
+        for i in order[: None if every else _PATCHES_FROM_HUGE_PLANE]
     )
 
 
@@ -77,14 +78,25 @@ def check_enough(stack: Stack, patches: NDArray[Any]) -> None:
         )
 
 
-def draw_patches(stack: Stack, channel: int) -> Generator[Progress, None, NDArray[Any]]:
-    """(N, H, W) patches from the first plane to the last and from dark to bright."""
+def _beside(stack: Stack, plane: Plane) -> Plane | None:
+    """The next frame, or else slice; at the end, the one before."""
+    position = stack.position(plane)
+    for axis in (axis for axis in "TZ" if stack.size(axis) > 1):
+        position[axis] += 1 if position[axis] + 1 < stack.size(axis) else -1
+        return tuple(position.values())
+    return None
+
+
+def draw_patches(
+    stack: Stack, channel: int, is_usual: Callable[[Plane], bool] = lambda plane: True
+) -> Generator[Progress, None, Drawn]:
+    """(N, H, W) patches of usual planes, from dark to bright; and in a series, the next frame's."""
     area = math.prod(min(_SIDE, size) for size in stack.plane_shape)
     wanted = min(_MOST_PATCHES, math.ceil(_PIXELS / area))
     per_plane = math.prod(math.ceil(size / _SIDE) for size in stack.plane_shape)
     count = stack.planes_per_channel
     first_choice = evenly(count, max(_PLANES, math.ceil(wanted / per_plane)))
-    found: list[tuple[float, NDArray[Any]]] = []
+    found: list[tuple[float, NDArray[Any], Plane, tuple[slice, slice]]] = []
     # Blank patches teach nothing, so a mostly blank channel is searched until some are not.
     for visit, number in enumerate(itertools.chain(first_choice, range(count))):
         searching = visit >= len(first_choice)
@@ -96,41 +108,29 @@ def draw_patches(stack: Stack, channel: int) -> Generator[Progress, None, NDArra
             and math.prod(stack.plane_shape) <= _LARGEST_WHOLE_READ
         ):
             continue
-        for patch in _candidates(stack, channel, number, _SIDE, every=searching):
+        plane = stack.plane(channel, number)
+        for place, patch in _candidates(stack, plane, searching) if is_usual(plane) else ():
             if (brightness := _brightness(patch)) is not None:
-                found.append((brightness, patch))
+                found.append((brightness, patch, plane, place))
             if searching and len(found) >= wanted:
                 break
         yield Progress(
             _READING, visit + 1, count + len(first_choice) if searching else len(first_choice)
         )
     if not found:
+        patch = stack.read(stack.plane(channel, 0), slice(1), slice(1))
         size = (min(stack.planes_per_channel, wanted), *(min(_SIDE, n) for n in stack.plane_shape))
-        return np.full(size, np.nan_to_num(patch[0, 0], posinf=0, neginf=0))
+        return np.full(size, np.nan_to_num(patch[0, 0], posinf=0, neginf=0)), None
     found.sort(key=lambda candidate: candidate[0])
     # Bright patches are few and matter most, so the ranks crowd towards them.
     spare = max(len(found) - wanted, 0)
     share = np.linspace(1, 0, min(wanted, len(found))) ** 2
     ranks = np.arange(len(share)) + np.rint(spare * (1 - share)).astype(int)
-    return np.stack([found[rank][1] for rank in ranks])
-
-
-def probe_places(shape: tuple[int, int]) -> list[tuple[slice, slice]]:
-    """Up to four patches that stand for a plane, the same however the work is cut up."""
-    along = []
-    for size in shape:
-        length = size if size <= _PROBE else min(_PROBE, size // 2)
-        starts = (
-            {0}
-            if size == length
-            else {(size - 2 * length) // 3, size - (size - 2 * length) // 3 - length}
-        )
-        along.append(_on_even_pixels(sorted(starts), length))
-    return list(itertools.product(along[0], along[1]))
-
-
-def probes_of(stack: Stack, plane: Plane) -> NDArray[Any]:
-    return np.stack([stack.read(plane, *place) for place in probe_places(stack.plane_shape)])
+    chosen = sorted((found[rank] for rank in ranks), key=lambda one: stack.number_of(one[2]))
+    after = [
+        stack.read(at, *one[3]) for one in chosen if (at := _beside(stack, one[2])) is not None
+    ]
+    return np.stack([one[1] for one in chosen]), np.stack(after) if after else None
 
 
 def planes_throughout(stack: Stack, channel: int, count: int = _PLANES) -> list[Plane]:

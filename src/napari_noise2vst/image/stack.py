@@ -152,6 +152,10 @@ class Stack:
     def position(self, plane: Plane) -> dict[str, int]:
         return dict(zip(self.plane_axes, plane, strict=True))
 
+    def frame_position(self, plane: Plane) -> dict[str, int]:
+        """Where a plane lies within its channel."""
+        return {a: n for a, n in self.position(plane).items() if a not in "CS" and self.size(a) > 1}
+
     def channel_of(self, plane: Plane) -> int:
         position = self.position(plane)
         return position.get("C", 0) * self.size("S") + position.get("S", 0)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from napari_noise2vst.errors import IncompleteFileError, InputError
-from napari_noise2vst.image.patches import probes_of
+from napari_noise2vst.image.patches import cells
 from napari_noise2vst.image.stack import Array, Stack
 from napari_noise2vst.io.formats import SUFFIXES, UNREADABLE, format_of
 
@@ -64,7 +64,9 @@ def _alpha_or_channel(stack: Stack) -> Stack:
     """Programs save any two or four channels as if the last were alpha, but alpha has no noise."""
     if stack.size("S") not in (2, 4) or "C" in stack.axes:
         return stack
-    last = probes_of(stack, stack.plane(stack.channel_count - 1, stack.planes_per_channel // 2))
+    plane = stack.plane(stack.channel_count - 1, stack.planes_per_channel // 2)
+    places = cells(stack.plane_shape, 256)
+    last = np.stack([stack.read(plane, *place) for place in places[:: -(-len(places) // 5)]])
     rises = np.sign(np.diff(last.astype(float)))
     is_noisy = rises.shape[-1] > 1 and np.mean(rises[..., 1:] * rises[..., :-1] < 0) > _JAGGED
     return replace(stack, axes=stack.axes.replace("S", "C")) if is_noisy else stack

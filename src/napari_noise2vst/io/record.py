@@ -1,6 +1,6 @@
 """The account of its making that every result carries."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from napari_noise2vst import __version__
@@ -14,14 +14,20 @@ DENOISED_BEFORE = "It was denoised already; a second pass adds no information, a
 
 
 def record_of(
-    source: str, axes: str, settings: Settings, neighbours: str, vst: VST
+    source: str,
+    axes: str,
+    settings: Settings,
+    neighbours: str,
+    vst: VST,
+    frames_apart: Mapping[int, Sequence[Mapping[str, int]]],
 ) -> dict[str, Any]:
     """`source` is a name, never a path: results get shared, and paths tell about people.
 
-    `neighbours` are the axes along which planes helped each other.
+    `neighbours` are the axes along which planes helped each other. `frames_apart` are, by
+    channel, the positions of the frames whose noise is not the fitted one.
     """
     return SIGNATURE | {
-        "record_version": 2,
+        "record_version": 3,
         "source": source,
         "axes": axes,
         "denoiser": settings.denoiser,
@@ -31,6 +37,11 @@ def record_of(
         "neighbour_axes": neighbours,
         "strength": float(settings.strength),
         "channels": list(vst.fitted),
+        "frames_apart": [
+            {"channel": channel, **position}
+            for channel, positions in frames_apart.items()
+            for position in positions
+        ],
         "fit": vst.to_dict(),
     }
 

@@ -1,8 +1,8 @@
-"""Denoisers by name, each loaded once a process."""
+"""Networks by name, each loaded once a process."""
 
 import threading
 from collections.abc import Generator
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import torch
@@ -10,7 +10,8 @@ import torch
 from napari_noise2vst.networks import weights
 from napari_noise2vst.networks.contract import Denoiser, GatedDenoiser, PublishedDenoiser
 from napari_noise2vst.networks.devices import choose_device, repeatable
-from napari_noise2vst.networks.table import DEFAULT, Network, network_for
+from napari_noise2vst.networks.estimator import NoiseEstimator
+from napari_noise2vst.networks.table import DEFAULT, ESTIMATOR, Network, network_for
 from napari_noise2vst.support.progress import Progress, finish, stop_if_signalled
 
 _loading = threading.RLock()
@@ -39,3 +40,12 @@ def load_denoiser(
     path = yield from weights.locate(row, folder)
     with _loading:
         return _load(row, path, path.stat().st_mtime_ns, chosen)
+
+
+@cache
+def load_estimator() -> NoiseEstimator:
+    """On the CPU: it is small, and every device then starts from the same noise model."""
+    with torch.inference_mode(False):
+        network = weights.build(ESTIMATOR, finish(weights.locate(ESTIMATOR, None)))
+    assert isinstance(network, NoiseEstimator)
+    return network.requires_grad_(False).eval()

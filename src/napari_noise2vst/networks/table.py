@@ -54,6 +54,7 @@ NETWORKS = {
         is_slow=True,
     ),
 }
+ESTIMATOR = Network("estimator.NoiseEstimator", "estimator.safetensors", "", halo=32)
 IN_COLOUR = {
     name: replace(
         NETWORKS[name], architecture=architecture, file=file, url=_KAIR + file, samples=RGB

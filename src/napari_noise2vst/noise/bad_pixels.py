@@ -12,6 +12,7 @@ from napari_noise2vst.networks.contract import pad_to_grid
 from napari_noise2vst.networks.table import GRID
 
 HALO = 32  # No answer here, nor a chain of them, looks farther than this.
+MORE_THAN_HOT = 0.004  # Of the pixels; cameras have under 0.002 that are this hot.
 _RUN = 16
 _FILL_RADII = (1, 3, 12)
 _PIT = 2.5  # Deviations below all four neighbours: about one ordinary pixel in 500.
@@ -120,6 +121,13 @@ def spikes(stabilised: Tensor, darkest: Tensor, missing: Tensor) -> Tensor:
     if has_any(sunken := _where(stabilised - darkest, operator.lt, -_SPIKE_HEIGHT)):
         found |= sunken & stand_out(-stabilised)
     return found
+
+
+def form_a_pattern(found: Tensor) -> bool:
+    """Whether spikes are many and side by side, as on the ridges of structured light."""
+    if not has_any(found):
+        return False
+    return bool((found & (_box_mean(found.float(), 2) > 1.5 / 25)).float().mean() > MORE_THAN_HOT)
 
 
 def without_pits(stabilised: Tensor, darkest: Tensor) -> Tensor:

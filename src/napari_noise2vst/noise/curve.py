@@ -1,107 +1,83 @@
-"""How the noise's variance grows with brightness: a line, bent towards the measurements."""
+"""How the noise's variance grows with brightness: a line, bent as far as the evidence asks."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from napari_noise2vst.noise.records import Floats
-from napari_noise2vst.noise.variance import Measured
+from napari_noise2vst.noise.model import Floats
 
-_NO_NOISE = 1e-11  # As a share of the span squared; float32 cannot resolve much less.
-_NOISY_SHARE = 0.2  # With less, what varies is the edges of a clean image.
-_KNEE = 0.25  # In photons: Anscombe's 3/8 plays the same part.
-_FLOOR_OF_KNEE, _FLOOR_OF_BASE = 0.6, 0.3  # Below the darkest blocks the line stops falling.
-_STEEPNESSES = np.r_[0, np.geomspace(0.03, 1e5, 160)]  # From flat to through zero.
-_NOISE_REACH = 4.0  # Deviations, by which the darkest pixels lie below the least light.
-_SCATTER = 0.2  # Of log variance between good measurements; farther ones count ever less.
-_PREFERENCE_FOR_FLAT = 0.1  # With one level of brightness the slope is a guess.
-_CLEARLY_BETTER = 0.5  # Of the plain line's loss. Clipping alone makes the variance fall too.
-_ONLY_READ_NOISE = 0.3  # In log variance above the darkest blocks'.
-_OFF_THE_LINE = 0.45  # In log variance; FMD's pure measurements stay within it.
-_BEND_WIDTH, _BEND_PRIOR = 0.1, 4  # In the square root of the span, and in weights.
-_BEND_LIMITS = (-1.5, 0.4)  # Too much variance is more often structure than noise.
+_STEEPNESSES = np.r_[0, np.geomspace(0.03, 1e6, 240)]  # From flat to through zero.
+_NOISE_EXTENT = 4.0  # Deviations, by which the darkest pixels lie below the least light.
+_PHOTON_OVER_READ_NOISE = 4.0
+_BEND_HEIGHTS, _BEND_WIDTHS = (0.02, 0.1, 0.5), (0.07, 0.2)  # In log variance; in `position`.
+SURE = 0.3  # An error in log variance.
+_TOLD_WITHIN = 0.1  # The slope's relative error, for it to be called a gain.
 
 
 @dataclass(frozen=True)
-class VarianceCurve:
-    """A line, as photon and read noise give, bent a little towards the measurements."""
+class Measured:
+    """The noise's variance at rising levels of brightness, which mostly lie from 0 to 1."""
 
-    gain: float
-    darkest: float  # The level of the least light: the highest, in an inverted image.
-    base: float  # The line's variance there.
     levels: Floats
-    log_bend: Floats
-    strays: int  # How many pure measurements lie off the line.
-
-    @property
-    def is_a_line(self) -> bool:
-        """If not, something has bent the response. One stray may be clipping or the dark end."""
-        return self.strays < 2
-
-    def __call__(self, levels: Floats) -> Floats:
-        # Near zero photons the line would make the transform infinitely steep.
-        knee = _KNEE * self.gain**2
-        line = self.base + self.gain * (levels - self.darkest)
-        line = np.maximum(line + knee, _FLOOR_OF_KNEE * knee + _FLOOR_OF_BASE * self.base)
-        return np.asarray(line * np.exp(np.interp(levels, self.levels, self.log_bend)))
+    variances: Floats
+    errors: Floats  # Of their logarithms.
 
 
-def has_noise(measured: Measured) -> bool:
-    noisy = measured.weights[measured.variances > _NO_NOISE]
-    return bool(noisy.sum() >= _NOISY_SHARE * measured.weights.sum())
+@dataclass(frozen=True)
+class Curve:
+    variances: Floats  # At the measured levels.
+    slope: float
+    is_bent: bool
+    tells_the_gain: bool
 
 
-def best_line(
-    above: Floats, log_variance: Floats, weights: Floats, below: float = 0
-) -> tuple[float, float, float]:
-    """A loss that forgives outliers, the variance at 0, and its relative slope.
+def _line(measured: Measured, sign: int, corner: float) -> tuple[float, Floats, float]:
+    """The cost, the variances and the slope of the best line that rises from `corner`.
 
-    The image reaches `below` 0, where the variance cannot be negative.
+    A grid, since the loss forgives outliers and so has several minima.
     """
-    errors = log_variance - np.log1p(_STEEPNESSES[:, None] * above)
-    log_base = np.median(errors, 1, keepdims=True)
+    shapes = 1 + _STEEPNESSES[:, None] * (sign * (measured.levels - corner)).clip(0)
+    logs, errors = np.log(measured.variances / shapes), measured.errors
+    log_base = np.median(logs, 1, keepdims=True)
     for _ in range(6):
-        trust = weights / (1 + ((errors - log_base) / _SCATTER) ** 2)
-        log_base = (trust * errors).sum(1, keepdims=True) / trust.sum(1, keepdims=True)
-    cost = (weights * np.log1p(((errors - log_base) / _SCATTER) ** 2)).sum(1)
-    cost += _PREFERENCE_FOR_FLAT * weights.mean() * np.log1p(_STEEPNESSES)
-    cost[_STEEPNESSES * (below - _NOISE_REACH * np.exp(log_variance.min() / 2)) > 1] = np.inf
-    best = np.argmin(cost)
-    return float(cost[best]), float(np.exp(log_base[best, 0])), float(_STEEPNESSES[best])
+        # Structure only adds to a variance, so even a doubtful one tells against a higher line.
+        weights = np.where(logs < log_base, errors.clip(0, np.sqrt(SURE * errors)), errors) ** -2
+        trust = weights / (4 + weights * (logs - log_base) ** 2)
+        log_base = (trust * logs).sum(1, keepdims=True) / trust.sum(1, keepdims=True)
+    cost = 2.5 * np.log1p(weights * (logs - log_base) ** 2 / 4).sum(1)
+    # With one level of brightness the slope is a guess, and few images are inverted.
+    cost += (0.5 if sign > 0 else 1.5) * np.log1p(_STEEPNESSES)
+    below = (corner if sign > 0 else 1 - corner) - _NOISE_EXTENT * measured.variances.min() ** 0.5
+    cost[_STEEPNESSES * below > 1] = np.inf  # Where the image has pixels, no variance is negative.
+    if sign > 0 and corner > measured.levels[0]:  # Only read noise far below a photon shows one.
+        cost[np.exp(log_base[:, 0]) * _STEEPNESSES**2 < _PHOTON_OVER_READ_NOISE**2] = np.inf
+    base = np.exp(log_base[best := np.argmin(cost), 0])
+    return cost[best], base * shapes[best], sign * base * _STEEPNESSES[best]
 
 
-def bend_towards(above: Floats, residual: Floats, weights: Floats) -> Floats:
-    position = np.sqrt(above)
-    closeness = weights * np.exp(-0.5 * (np.subtract.outer(position, position) / _BEND_WIDTH) ** 2)
-    return np.asarray(closeness @ residual.clip(*_BEND_LIMITS) / (closeness.sum(1) + _BEND_PRIOR))
+def _bend(measured: Measured, line: Floats, height: float, width: float) -> tuple[float, Floats]:
+    """Gaussian-process regression of what the `line` leaves: its cost and its result."""
+    position = np.sqrt((measured.levels - measured.levels[0]) / (np.ptp(measured.levels) or 1))
+    prior = height**2 * np.exp(-0.5 * (np.subtract.outer(position, position) / width) ** 2)
+    total, left = prior + np.diag(measured.errors**2), np.log(measured.variances / line)
+    solved = np.linalg.solve(total, left)
+    return float(left @ solved + np.linalg.slogdet(total)[1]), line * np.exp(prior @ solved)
 
 
-def strays_from_the_line(residual: Floats, is_pure: NDArray[np.bool_]) -> int:
-    return int(np.sum(is_pure & (np.abs(residual) > _OFF_THE_LINE)))
-
-
-def top_of_background(levels: Floats, log_variance: Floats) -> float:
-    """Blocks without a photon differ in brightness by chance, and their line starts at the last."""
-    is_alike = log_variance < log_variance[0] + _ONLY_READ_NOISE
-    is_near = levels - levels[0] < np.exp(log_variance[0] / 2)
-    return float(levels[np.logical_and.accumulate(is_alike & is_near)][-1])
-
-
-def fit_curve(measured: Measured) -> VarianceCurve:
-    noisy = measured.variances > _NO_NOISE
-    levels, weights = measured.levels[noisy], measured.weights[noisy]
-    log_variance = np.log(measured.variances[noisy])
-    sign, darkest = 1, levels[0]
-    loss, base, steepness = best_line(levels - darkest, log_variance, weights, darkest)
-    for other_sign, other in ((1, top_of_background(levels, log_variance)), (-1, levels[-1])):
-        below = other if other_sign > 0 else 1 - other
-        line = best_line((other_sign * (levels - other)).clip(0), log_variance, weights, below)
-        if line[0] < _CLEARLY_BETTER * loss:
-            (loss, base, steepness), sign, darkest = line, other_sign, other
-    above, gain = (sign * (levels - darkest)).clip(0), sign * base * steepness
-    residual = log_variance - np.log(base * (1 + steepness * above))
-    strays = strays_from_the_line(residual, measured.is_pure[noisy])
-    return VarianceCurve(
-        gain, darkest, base, levels, bend_towards(above, residual, weights), strays
+def fit_curve(measured: Measured) -> Curve:
+    levels = measured.levels
+    # Blocks without a photon differ in brightness by chance, and the line starts at their last.
+    corners = levels[levels <= levels[0] + measured.variances[0] ** 0.5]
+    starts = [*((1, corner) for corner in corners[::2]), (-1, levels[-1])]
+    _, line, slope = min((_line(measured, *start) for start in starts), key=lambda one: one[0])
+    bends = {
+        (height, width): _bend(measured, line, height, width)
+        for height, width in itertools.product(_BEND_HEIGHTS, _BEND_WIDTHS)
+    }
+    best = min(bends, key=lambda one: bends[one][0])
+    is_bent, weights = best[0] == _BEND_HEIGHTS[-1], (line * measured.errors) ** -2
+    leverage = np.sqrt(weights @ (levels - np.average(levels, weights=weights)) ** 2)
+    return Curve(
+        bends[best][1], slope, is_bent, bool(slope * leverage * _TOLD_WITHIN > 1 and not is_bent)
     )

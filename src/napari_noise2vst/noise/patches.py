@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from skimage.registration import phase_cross_correlation
 from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.noise import bad_pixels, drawings
-from napari_noise2vst.noise.records import Floats, Masks
+from napari_noise2vst.noise.model import Floats, Masks
 
 _FEWEST_MEASURED = 64
 _COMMON_VALUE = 0.1  # A value that fills this share of the picture is a count, such as no photon.
 # Along a straight border 3 of a pixel's 9 are its value; around stray photons, most are.
 _SURROUNDED = 0.42
 _SPIKE_OVER_RISES = 10  # Times the 90th centile of how far pixels stand above their neighbours.
-_MORE_THAN_HOT = 0.004  # Of the pixels; cameras have under 0.002 that are this hot.
 _OUTLYING_SHARE = 2000  # One pixel in so many lies beyond each end of the ordinary range.
 _RANGE_OVER_BULK = 3  # A few very bright beads must not squeeze everything else into a corner.
 
@@ -32,9 +32,8 @@ class Patches:
     origin: float
     unit: float
     brightest: float  # But for a few pixels, in the image's units.
-    step: float  # The spacing of the values, or about 0 if they are continuous.
     masks: Masks
-    is_raw: bool = False  # Known to be unprocessed, so that what pixels share is the specimen.
+    next_frames: Tensor | None  # The same places in the next frame or slice, registered.
 
     def to_image_units(self, working: Floats) -> Floats:
         return working * self.unit + self.origin
@@ -79,7 +78,7 @@ def are_photons(patches: Tensor, present: Tensor, spikes: Tensor) -> bool:
 
     Hot pixels are fewer, and leave a picture when they are taken away.
     """
-    if spikes.sum() < _MORE_THAN_HOT * present.sum() or min(patches.shape[1:]) < 8:
+    if spikes.sum() < bad_pixels.MORE_THAN_HOT * present.sum() or min(patches.shape[1:]) < 8:
         return False
     rest = patches.masked_fill(spikes | ~present, torch.nan)
     blocks = rest.unfold(1, 8, 8).unfold(2, 8, 8).nanmean((3, 4)).numpy()
@@ -87,8 +86,21 @@ def are_photons(patches: Tensor, present: Tensor, spikes: Tensor) -> bool:
     return bool(bright - dark < np.nanstd(rest.numpy()))
 
 
-def prepare(patches: NDArray[Any], is_raw: bool = False) -> Patches | None:
-    """The sample made of raw `patches`, or None if they are blank or drawn."""
+def _aligned(next_frames: NDArray[Any], pixels: Tensor, origin: float, unit: float) -> Tensor:
+    """To the whole pixel, which keeps the noise as it is."""
+    moved = []
+    for own, raw in zip(pixels.numpy(), next_frames.astype(np.float64), strict=True):
+        other = np.where(np.isfinite(raw), ((raw - origin) / unit).clip(-1e6, 1e6), own)
+        detail = [one - np.roll(one, (1, 1), (0, 1)) for one in (own, other.astype(np.float32))]
+        if all(one.any() for one in detail):
+            shift = phase_cross_correlation(*detail, normalization=None)[0]
+            other = np.roll(other, shift.astype(int), (0, 1))
+        moved.append(other)
+    return torch.from_numpy(np.array(moved, np.float32))
+
+
+def prepare(patches: NDArray[Any], next_frames: NDArray[Any] | None = None) -> Patches | None:
+    """Raw `patches` made ready, or None if they are blank or drawn."""
     exact = np.asarray(patches, np.float64)
     raw = torch.from_numpy(exact.astype(np.float32))
     present = raw.isfinite()
@@ -100,7 +112,7 @@ def prepare(patches: NDArray[Any], is_raw: bool = False) -> Patches | None:
     if drawings.is_a_mask(exact) or drawings.are_labels(exact):
         return None
 
-    def scaled(ordinary: Tensor) -> tuple[Tensor, Floats, float, float, float]:
+    def scaled(ordinary: Tensor) -> tuple[Tensor, float, float, float]:
         ranked = np.sort(exact[ordinary.numpy()])
         margin = len(ranked) // _OUTLYING_SHARE
         low, top = ranked[margin], ranked[-1 - margin]
@@ -109,39 +121,23 @@ def prepare(patches: NDArray[Any], is_raw: bool = False) -> Patches | None:
         bulk = ranked[-1 - len(ranked) // 100] - low
         high = min(top, low + _RANGE_OVER_BULK * bulk) if bulk else top
         working = np.where(ordinary.numpy(), (exact - low) / ((high - low) or 1), 0)
-        return torch.from_numpy(working.clip(-1e6, 1e6)).float(), ranked, low, high - low, top
+        return torch.from_numpy(working.clip(-1e6, 1e6)).float(), low, high - low, top
 
-    working, ranked, origin, unit, top = scaled(present)
+    working, origin, unit, top = scaled(present)
     spikes = _spikes(working, present) | _spikes(-working, present)
     if spikes.any() and not are_photons(working, present, spikes):
         present &= ~spikes
-        working, ranked, origin, unit, top = scaled(present)
+        working, origin, unit, top = scaled(present)
     if unit == 0:
         return None
-    gaps = np.diff(ranked)
-    plateau = float(np.float32(top))
+    plateau, pixels = float(np.float32(top)), bad_pixels.filled(working, ~present)
     return Patches(
-        pixels=bad_pixels.filled(working, ~present),
+        pixels=pixels,
         present=present,
         saturated=bad_pixels.plateaus(raw, plateau),
         origin=float(origin),
         unit=float(unit),
         brightest=float(top),
-        step=float(gaps[gaps > 0].min() / unit),
         masks=Masks(padding, plateau),
-        is_raw=is_raw,
+        next_frames=None if next_frames is None else _aligned(next_frames, pixels, origin, unit),
     )
-
-
-def glimpse(patches: NDArray[Any], masks: Masks, span: tuple[float, float]) -> Patches:
-    """A quick sample of `patches` from a detector whose `masks` and `span` are known."""
-    origin, unit = span[0], span[1] - span[0]
-    raw = torch.from_numpy(patches.astype(np.float32))
-    exact = raw.numpy() if np.can_cast(patches.dtype, np.float32) else patches.astype(np.float64)
-    working = torch.from_numpy(((exact - origin) / unit).astype(np.float32, copy=False))
-    missing = bad_pixels.absent(raw, masks.padding)
-    working = bad_pixels.filled(
-        bad_pixels.overwritten(working, missing, 0).clamp_(-1e6, 1e6), missing
-    )
-    saturated = bad_pixels.plateaus(raw, masks.plateau)
-    return Patches(working, ~missing, saturated, origin, unit, span[1], 0, masks)

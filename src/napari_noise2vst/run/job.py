@@ -14,6 +14,7 @@ from napari_noise2vst.run.windows import Cores, Window
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.survey import saved_fits
+from napari_noise2vst.survey.surveying import Survey
 from napari_noise2vst.vst.fit import VST
 from napari_noise2vst.vst.transform import Transform
 
@@ -43,7 +44,8 @@ class Job:
         self._given: VST | None = None
         self.part = dict(part or {})
         self.plan = Plan.of(stack, settings, outputs)
-        self._sweep = Sweep(stack, self.transforms, self.plan, client, self.part)
+        self.survey = Survey(stack)
+        self._sweep = Sweep(self.survey, self.transforms, self.plan, client, self.part)
 
     @property
     def vst(self) -> VST:
@@ -54,7 +56,7 @@ class Job:
     def prepare(self, vst: VST | None = None) -> Generator[Progress, None, None]:
         """Meet missing weights and an unsuitable `vst` before any long work."""
         if vst is not None:
-            yield from saved_fits.check_fit(vst, self.stack, self.channels)
+            yield from saved_fits.check_fit(vst, self.survey, self.channels)
             self._given = vst
             self.transforms.update({channel: vst.fitted[channel] for channel in self.channels})
         if self._sweep.client is None:
@@ -68,13 +70,19 @@ class Job:
         for own in self.stack.with_its_samples(channel):
             if own in self.channels and own not in self.transforms:
                 fitted = yield from learning.fit_channel(
-                    self.stack, own, self.settings, self._memory
+                    self.survey, own, self.settings, self._memory
                 )
                 self.transforms[own] = fitted
 
     def fit(self) -> Generator[Progress, None, None]:
         for channel in self.channels:
             yield from self._fit(channel)
+
+    def frames_apart(self, channel: int) -> Generator[Progress, None, list[Plane]]:
+        """Those of the part whose noise is not the channel's, as after a change of gain."""
+        own = {axis: range(at, at + 1) for axis, at in self.stack.along_channels(channel).items()}
+        planes = self.plan.reading.around(self.part | own).planes
+        return self.survey.frames_apart(planes, self.transforms[channel])
 
     def produce(self) -> Iterator[Produced]:
         """Every piece, once all channels are fitted."""

@@ -1,35 +1,33 @@
 """Learning the transforms of a stack's channels."""
 
 import hashlib
-from collections.abc import Generator, Hashable, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_noise2vst.errors import InputError
 from napari_noise2vst.image.patches import (
+    Drawn,
     check_enough,
     draw_patches,
     draw_planes,
-    planes_throughout,
-    probes_of,
 )
 from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.devices import repeatable
 from napari_noise2vst.networks.loading import load_denoiser
 from napari_noise2vst.networks.threads import free_cores
-from napari_noise2vst.noise import blocks
-from napari_noise2vst.noise.patches import prepare
-from napari_noise2vst.noise.variance import finest_profile
+from napari_noise2vst.noise.estimate import estimate_noise
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import Progress, relay, within
+from napari_noise2vst.survey.comparing import at_a_glance
+from napari_noise2vst.survey.surveying import Survey
 from napari_noise2vst.vst.fast import fit_fast
 from napari_noise2vst.vst.fit import VST
 from napari_noise2vst.vst.paper import fit_paper
-from napari_noise2vst.vst.suitability import with_levels
-from napari_noise2vst.vst.transform import Learning, Transform
+from napari_noise2vst.vst.transform import FitStep, Learning, Transform
 
 # Fits by the very pixels that they were learned from, so that no name can confuse two images.
 FitMemory = dict[Hashable, Transform]
@@ -48,45 +46,47 @@ def chosen_channels(stack: Stack, channels: Sequence[int] | None) -> list[int]:
 
 
 def _learn(
-    stack: Stack, channel: int, patches: NDArray[Any], settings: Settings, memory: FitMemory
+    stack: Stack, channel: int, drawn: Drawn, settings: Settings, memory: FitMemory
 ) -> Generator[Progress, None, Transform]:
-    learned_from, extent, through = patches, (0.0, 0.0), settings.fitting_denoiser(stack.is_rgb)
+    (patches, next_frames), through = drawn, settings.fitting_denoiser(stack.is_rgb)
+    learn: Callable[[Denoiser, int], Generator[FitStep, None, Transform]]
     if settings.recipe == "paper":
-        learned_from, extent = yield from draw_planes(stack, stack.with_its_samples(channel))
-    digest = hashlib.sha256(np.ascontiguousarray(learned_from).data).digest()
-    # Steps through the built-in network would cost a colour network up to 0.2 dB.
-    takes_steps = not stack.is_rgb or settings.denoiser == through
-    key = (digest, learned_from.dtype, extent, settings.recipe, settings.seed, through, takes_steps)
+        planes, extent = yield from draw_planes(stack, stack.with_its_samples(channel))
+        learn, given = partial(fit_paper, planes, extent), [planes, np.array(extent)]
+    else:
+        # Steps through the built-in network would cost a colour network up to 0.2 dB.
+        takes_steps = not stack.is_rgb or settings.denoiser == through
+        learn = partial(fit_fast, patches, next_frames=next_frames, takes_steps=takes_steps)
+        given = [part for part in (*drawn, np.array(takes_steps)) if part is not None]
+    digests = (hashlib.sha256(np.ascontiguousarray(part).data).digest() for part in given)
+    key = (*digests, patches.dtype, settings.recipe, settings.seed, through)
     if key not in memory:
         denoiser = yield from load_denoiser(
             through, settings.device, settings.weights, stack.is_rgb
         )
-        if settings.recipe == "paper":
-            steps = fit_paper(learned_from, extent, denoiser, settings.seed)
-        else:
-            steps = fit_fast(patches, denoiser, settings.seed, takes_steps=takes_steps)
         activity = f"Learning the noise of {stack.channel_name(channel)}"
         memory[key] = yield from relay(
-            within(steps, free_cores, lambda: repeatable(denoiser.device)),
+            within(learn(denoiser, settings.seed), free_cores, lambda: repeatable(denoiser.device)),
             lambda step: Learning(activity, len(step.losses), step.total, channel, step),
         )
     return memory[key]
 
 
 def fit_channel(
-    stack: Stack, channel: int, settings: Settings, memory: FitMemory
+    survey: Survey, channel: int, settings: Settings, memory: FitMemory
 ) -> Generator[Progress, None, Transform]:
-    patches = yield from draw_patches(stack, channel)
+    stack = survey.stack
+    throughout = survey.throughout(channel) if stack.planes_per_channel > 1 else []
+    patches, _ = drawn = yield from draw_patches(stack, channel, survey.usual(throughout))
     check_enough(stack, patches)
     if stack.is_rgb and patches.min() == patches.max():  # The paper's shared spline would fill it.
         return Transform.unchanged(float(patches.min()), float(patches.max()))
-    transform = yield from _learn(stack, channel, patches, settings, memory)
-    if transform.profile is None and (sample := prepare(patches)) is not None:
-        transform = replace(transform, profile=finest_profile(sample, blocks.split(sample)))
-    if transform.noiseless:
-        return transform
-    return with_levels(
-        transform, (probes_of(stack, one) for one in planes_throughout(stack, channel))
+    transform = yield from _learn(stack, channel, drawn, settings, memory)
+    if not transform.is_guarded and (estimate := estimate_noise(*drawn)):
+        transform = replace(transform, noise=estimate.model)
+    ratios = [1.0, *(one.typical for at in throughout if (one := at_a_glance(transform, at)))]
+    return replace(
+        transform, noise=replace(transform.noise, frame_range=(min(ratios), max(ratios)))
     )
 
 
@@ -102,7 +102,7 @@ def as_vst(stack: Stack, transforms: Mapping[int, Transform], settings: Settings
 def fit_stack(
     stack: Stack, settings: Settings, channels: Sequence[int] | None = None
 ) -> Generator[Progress, None, VST]:
-    transforms, memory = {}, FitMemory()
+    transforms, memory, survey = {}, FitMemory(), Survey(stack)
     for channel in chosen_channels(stack, channels):
-        transforms[channel] = yield from fit_channel(stack, channel, settings, memory)
+        transforms[channel] = yield from fit_channel(survey, channel, settings, memory)
     return as_vst(stack, transforms, settings)

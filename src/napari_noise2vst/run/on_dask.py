@@ -11,14 +11,15 @@ from dask.task_spec import List, Task, TaskRef
 from numpy.typing import NDArray
 
 from napari_noise2vst.image.chunks import Chunked, Index
-from napari_noise2vst.image.patches import planes_throughout, probe_places, probes_of
-from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.image.stack import Plane, Stack
 from napari_noise2vst.run.job import Job
 from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.sweep import Sweep
 from napari_noise2vst.run.windows import Window, cuts
 from napari_noise2vst.support.progress import finish
 from napari_noise2vst.survey import saved_fits
+from napari_noise2vst.survey.probes import Place
+from napari_noise2vst.survey.surveying import Survey
 from napari_noise2vst.vst.fit import VST
 from napari_noise2vst.vst.transform import Transform
 
@@ -43,32 +44,45 @@ def _denoise(
     plan: Plan,
     indices: tuple[Index, ...],
     chunks: list[NDArray[Any]],
-    *passed_checks: None,
+    probes: list[NDArray[Any]],
+    *passed_checks: object,
 ) -> NDArray[np.float32]:
     stack = outline.holding(indices, chunks)
     channel = stack.channel_of(window.planes[0])
-    sweep = Sweep(stack, transforms, plan)
+    sweep = Sweep(Survey(stack, dict(zip(window.needed, probes, strict=False))), transforms, plan)
     result = np.empty([len(core) for core in window.core.values()], np.float32)
     for produced in sweep.run(sweep.windows(channel, window.core)):
         produced.piece.place(stack, result, window.core)
     return result
 
 
-def _check(
+def _examine(
     outline: _Outline,
-    transform: Transform,
     channel: int,
+    to_check: Transform | None,
     indices: tuple[Index, ...],
     chunks: list[NDArray[Any]],
-) -> None:
-    stack = outline.holding(indices, chunks)
-    probes = [probes_of(stack, plane) for plane in planes_throughout(stack, channel)]
-    saved_fits.check_noise(transform, stack.channel_name(channel), probes)
+) -> Place:
+    """Where a channel's probe is, once a saved fit is found to suit it."""
+    survey = Survey(outline.holding(indices, chunks))
+    if to_check is not None:
+        saved_fits.check_noise(to_check, survey, channel)
+    return survey.place(channel)
+
+
+def _probe(
+    outline: _Outline,
+    plane: Plane,
+    place: Place,
+    indices: tuple[Index, ...],
+    chunks: list[NDArray[Any]],
+) -> NDArray[Any]:
+    return outline.holding(indices, chunks).read(plane, *place)[None]
 
 
 def denoise_lazily(job: Job, vst: VST | None) -> da.Array:
     """Without `vst` the fit happens now. With one nothing is read, and its check is a task."""
-    stack, plan = job.stack, job.plan
+    stack, plan, survey = job.stack, job.plan, job.survey
     if vst is None:
         finish(job.fit())
         transforms = job.transforms
@@ -84,14 +98,24 @@ def denoise_lazily(job: Job, vst: VST | None) -> da.Array:
         indices = tuple({index: None for key in keys for index in stored.touched(key)})
         return indices, List(*(TaskRef((source.name, *index)) for index in indices))
 
-    probes = probe_places(stack.plane_shape)
+    def probed(planes: list[Plane]) -> tuple[tuple[Index, ...], List]:
+        return needing([stack.key(plane, *at) for plane in planes for at in survey.searched])
+
+    def probes(plane: Plane) -> TaskRef:
+        key: Any = (f"probe-{name}", *plane)
+        if key not in graph:
+            place = TaskRef(examined[stack.channel_of(plane)])
+            graph[key] = Task(key, _probe, outline, plane, place, *probed([plane]))
+        return TaskRef(key)
+
     graph: dict[Any, Task] = {}
-    checks = {channel: (f"check-{name}", channel) for channel in transforms if vst is not None}
-    for channel, key in checks.items():
-        places = [
-            stack.key(plane, *at) for plane in planes_throughout(stack, channel) for at in probes
-        ]
-        graph[key] = Task(key, _check, outline, transforms[channel], channel, *needing(places))
+    examined = {channel: (f"survey-{name}", channel) for channel in range(stack.channel_count)}
+    for channel, key in examined.items():
+        to_check = vst and transforms.get(channel)
+        graph[key] = Task(
+            key, _examine, outline, channel, to_check, *probed(survey.examined(channel))
+        )
+    checks = [TaskRef(examined[channel]) for channel in transforms if vst is not None]
     cores = [
         cuts(range(stack.size(axis)), 1)
         if axis in "CS"
@@ -103,10 +127,9 @@ def denoise_lazily(job: Job, vst: VST | None) -> da.Array:
         window = tiler.around(dict(zip(stack.axes, core, strict=True)))
         channels = stack.with_its_samples(stack.channel_of(window.planes[0]))
         own = {channel: transforms[channel] for channel in channels if channel in transforms}
-        needed = needing(
-            [stack.key(plane, *at) for plane in window.needed for at in (window.read, *probes)]
-        )
-        arguments = (outline, window, own, plan, *needed, *map(TaskRef, checks.values()))
+        needed = needing([stack.key(plane, *window.read) for plane in window.needed])
+        given = List(*map(probes, window.needed if plan.needs_probe else ()))
+        arguments = (outline, window, own, plan, *needed, given, *checks)
         graph[name, *index] = Task((name, *index), _denoise, *arguments)
     layers = HighLevelGraph.from_collections(name, graph, dependencies=[source])
     chunks = tuple(tuple(map(len, along)) for along in cores)

@@ -10,7 +10,7 @@ from napari_noise2vst.networks.table import DEFAULT, NETWORKS, RGB
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.run.windows import Tiler
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.steps import flux, mosaics, steep
+from napari_noise2vst.steps import flux, levelling, significance
 from napari_noise2vst.survey import registration
 
 # Along the shorter of T and Z. The farthest ring would triple the planes that must be at hand.
@@ -44,6 +44,10 @@ class Plan:
     def has_several_planes(self) -> bool:
         return any(size > 1 for axis, size in self.sizes.items() if axis not in "CSYX")
 
+    @property
+    def needs_probe(self) -> bool:
+        return self.has_several_planes or self.is_rgb
+
     def sample_of(self, plane: Plane) -> int:
         return dict(zip((a for a in self.sizes if a not in "YX"), plane, strict=True)).get("S", 0)
 
@@ -52,7 +56,7 @@ class Plan:
 
     @cached_property
     def restoring(self) -> Tiler:
-        return self._within_the_plane(flux.HALO + steep.HALO)
+        return self._within_the_plane(flux.HALO + significance.HALO)
 
     @cached_property
     def network(self) -> Tiler:
@@ -67,7 +71,7 @@ class Plan:
     @cached_property
     def reading(self) -> Tiler:
         """All the steps together."""
-        halo = self.restoring.halo["X"] + self.network.halo["X"] + bad_pixels.HALO + mosaics.HALO
+        halo = self.restoring.halo["X"] + self.network.halo["X"] + bad_pixels.HALO + levelling.HALO
         if self.series or self.is_rgb:
             halo += self.gate.halo["X"] + registration.FARTHEST * bool(self.series)
         samples = {"S": RGB - 1} if self.is_rgb else {}

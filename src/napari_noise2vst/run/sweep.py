@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_noise2vst.image.chunks import MOST_CACHED
-from napari_noise2vst.image.patches import probe_places, probes_of
 from napari_noise2vst.image.pieces import Piece, Produced
-from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.image.stack import Plane
 from napari_noise2vst.networks.table import CPU_TILE, NETWORKS
 from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.window_denoiser import (
@@ -27,6 +26,7 @@ from napari_noise2vst.run.window_denoiser import (
     unchanged,
 )
 from napari_noise2vst.run.windows import Cores, Window
+from napari_noise2vst.survey.surveying import Survey
 from napari_noise2vst.vst.transform import Transform
 
 if TYPE_CHECKING:
@@ -44,17 +44,17 @@ class Sweep:
 
     def __init__(
         self,
-        stack: Stack,
+        survey: Survey,
         transforms: Mapping[int, Transform],
         plan: Plan,
         client: "Client | None" = None,
         part: Cores | None = None,
     ) -> None:
-        self.stack, self.transforms, self.plan = stack, transforms, plan
+        self.survey, self.stack, self.transforms, self.plan = survey, survey.stack, transforms, plan
         self.client, self._part = client, part or {}
         self._running: tuple[int, WindowDenoiser] | None = None
         self._held: tuple[tuple[slice, slice] | None, Parcel] = (None, {})
-        self.expect(stack.channel_count)
+        self.expect(self.stack.channel_count)
 
     def expect(self, channels: int) -> None:
         """Count progress towards this many channels."""
@@ -75,7 +75,10 @@ class Sweep:
         if self.client is not None or not self._is_noisy(channel):
             return None
         if self._running is None or self._running[0] != channel:
-            self._running = channel, WindowDenoiser(self._by_sample(channel), self.plan)
+            self._running = (
+                channel,
+                WindowDenoiser(self._by_sample(channel), self.plan, self.survey.frames),
+            )
         return self._running[1]
 
     def _planes_at_once(self, on_cpu: bool) -> dict[str, int]:
@@ -110,9 +113,10 @@ class Sweep:
 
     def _pixels(self, window: Window, plane: Plane) -> Pixels:
         rectangle = self.stack.read(plane, *window.read)
-        if rectangle.shape != self.stack.plane_shape:
-            return Pixels(rectangle, probes_of(self.stack, plane))
-        return Pixels(rectangle, np.stack([rectangle[at] for at in probe_places(rectangle.shape)]))
+        if not self.plan.needs_probe:
+            return Pixels(rectangle, rectangle[:0])
+        whole = rectangle if rectangle.shape == self.stack.plane_shape else None
+        return Pixels(rectangle, self.survey.probe(plane, whole))
 
     def _read(self, window: Window) -> Parcel:
         held = self._held[1] if self._held[0] == window.read else {}

@@ -25,8 +25,8 @@ from napari_noise2vst.steps.neighbours import Neighbour
 from napari_noise2vst.steps.pipeline import Pipeline, pipeline_for
 from napari_noise2vst.steps.stabilising import Stabilised
 from napari_noise2vst.support.progress import finish
-from napari_noise2vst.survey.frames import transform_of
-from napari_noise2vst.survey.registration import Landmarks, landmarks_of, register
+from napari_noise2vst.survey.frames import Frames
+from napari_noise2vst.survey.registration import Landmarks, landmarks_of
 from napari_noise2vst.vst.transform import Transform
 
 _CPU_PART = 512 * 512  # Small planes go through the network together, up to these pixels.
@@ -38,7 +38,7 @@ class Pixels:
     """What a window reads of one plane."""
 
     rectangle: NDArray[Any]
-    probes: NDArray[Any]
+    probe: NDArray[Any]
 
 
 Parcel = Mapping[Plane, Pixels]
@@ -46,14 +46,7 @@ BySample = Mapping[int, Transform]  # Of the samples that are denoised; without 
 
 
 @dataclass(frozen=True)
-class Survey:
-    pipeline: Pipeline
-    landmarks: Landmarks | None
-
-
-@dataclass(frozen=True)
 class _Ready:
-    survey: Survey
     plane: Stabilised
     present: Tensor | None
 
@@ -69,10 +62,9 @@ def _present(plane: Stabilised) -> Tensor | None:
 class WindowDenoiser:
     """Keeps the planes that the next window may need, and halves for good when memory runs out."""
 
-    def __init__(self, transforms: BySample, plan: Plan) -> None:
-        self.plan, self._pool = plan, ThreadPool()
-        self._default = self._denoiser(table.DEFAULT)
-        self.device = self._default.device
+    def __init__(self, transforms: BySample, plan: Plan, frames: Frames) -> None:
+        self.plan, self._frames, self._pool = plan, frames, ThreadPool()
+        self.device = self._denoiser(table.DEFAULT).device
         with repeatable(self.device):
             self.fitted = {n: pipeline_for(one, self.device) for n, one in transforms.items()}
         self.on_cpu = self.device.type == "cpu"
@@ -82,6 +74,8 @@ class WindowDenoiser:
         self._most_pixels = float("inf")
         self._place: tuple[slice, slice] | None = None
         self._ready: dict[Plane, _Ready] = {}
+        self._pipelines: dict[Plane, Pipeline] = {}
+        self._landmarks: dict[Plane, Landmarks | None] = {}
 
     def _denoiser(self, name: str, is_rgb: bool = False) -> Denoiser:
         settings = self.plan.settings
@@ -100,73 +94,63 @@ class WindowDenoiser:
     def _each(self, work: Callable[[Part], Done], parts: Sequence[Part]) -> list[Done]:
         return self._pool.map(work, parts) if self.on_cpu else list(map(work, parts))
 
-    def _prepare(self, window: Window, parcel: Parcel) -> None:
-        plan, is_series = self.plan, bool(self.plan.series)
-        needed = [plane for plane in window.needed if plan.sample_of(plane) in self.fitted]
-        surveys = {plane: self._ready[plane].survey for plane in needed if plane in self._ready}
-        self._ready = {plane: self._ready[plane] for plane in surveys if window.read == self._place}
-        self._place = window.read
+    def _survey(self, plane: Plane, probe: NDArray[Any]) -> Pipeline:
+        if plane not in self._pipelines:
+            pipeline = self.fitted[self.plan.sample_of(plane)]
+            if self.plan.has_several_planes and pipeline.transform.is_guarded:
+                own = self._frames.own_transform(plane, probe, pipeline.transform)
+                pipeline = pipeline_for(own, self.device) if own else pipeline
+            if self.plan.series:
+                _, working, absent = pipeline.stabiliser.upload(probe)
+                stabilised = pipeline.stabiliser.forward(working).cpu()
+                deviation = pipeline.correlation.coarse_deviation
+                self._landmarks[plane] = landmarks_of(stabilised, absent.cpu(), deviation)
+            self._pipelines[plane] = pipeline
+        return self._pipelines[plane]
 
-        def survey_of(plane: Plane) -> Survey:
-            if plane in surveys:
-                return surveys[plane]
-            pipeline, probes = self.fitted[plan.sample_of(plane)], parcel[plane].probes
-            if plan.has_several_planes:
-                own = transform_of(probes, pipeline.transform, self._default)
-                pipeline = pipeline if own is pipeline.transform else pipeline_for(own, self.device)
-            if not is_series:
-                return Survey(pipeline, None)
-            _, working, absent = pipeline.stabiliser.upload(probes)
-            stabilised = pipeline.stabiliser.curve(working)
-            return Survey(pipeline, landmarks_of(stabilised.cpu(), absent.cpu()))
+    def _prepare(self, window: Window, parcel: Parcel) -> None:
+        plan = self.plan
+        needed = [plane for plane in window.needed if plan.sample_of(plane) in self.fitted]
+        if window.read != self._place:
+            self._place, self._ready = window.read, {}
+        for held in (self._ready, self._pipelines, self._landmarks):
+            for plane in held.keys() - needed:
+                del held[plane]
 
         def prepare(planes: list[Plane]) -> None:
-            found = {plane: survey_of(plane) for plane in planes}
-            for pipeline, run in itertools.groupby(planes, lambda plane: found[plane].pipeline):
+            for pipeline, run in itertools.groupby(
+                planes, lambda plane: self._survey(plane, parcel[plane].probe)
+            ):
                 alike = list(run)
                 ready = pipeline.stabilise(np.stack([parcel[plane].rectangle for plane in alike]))
                 for n, plane in enumerate(alike):
                     own = ready[n : n + 1]
-                    present = _present(own) if is_series or plan.is_rgb else None
-                    self._ready[plane] = _Ready(found[plane], own, present)
+                    present = _present(own) if plan.series or plan.is_rgb else None
+                    self._ready[plane] = _Ready(own, present)
 
         new = [plane for plane in needed if plane not in self._ready]
         self._each(prepare, self._in_parts(window, new, plan.sample_of))
 
     def _neighbours(self, plane: Plane, axis: str) -> list[Neighbour]:
-        others = {
-            far: self._ready[other] for far, other in self.plan.reading.beside(plane, axis).items()
-        }
-        found = register(
-            self._ready[plane].survey.landmarks,
-            [other.survey.landmarks for other in others.values()],
-            self._ready[plane].survey.pipeline.correlation.coarse_deviation,
-        )
+        others = self.plan.reading.beside(plane, axis)
+        found = self._frames.registrations(plane, list(others.values()), self._landmarks)
         return [
-            Neighbour(distance, registration, other.plane.noisy[0], other.present)
-            for (distance, other), registration in zip(others.items(), found, strict=True)
+            Neighbour(distance, by, self._ready[other].plane.noisy[0], self._ready[other].present)
+            for (distance, other), by in zip(others.items(), found, strict=True)
         ]
 
     def _colours(self, plane: Plane, parcel: Parcel) -> list[OtherColour]:
         """Grey and magenta repeat a sample, noise and all, which is no evidence."""
-        seen, colours, sign = (
-            [parcel[plane].probes],
-            [],
-            self._ready[plane].survey.pipeline.stabiliser.sign,
-        )
+        seen, colours = [parcel[plane].probe], []
         for other in self.plan.reading.beside(plane, "S").values() if self.plan.is_rgb else ():
-            is_new = not any(
-                np.array_equal(parcel[other].probes, one, equal_nan=True) for one in seen
-            )
+            probe = parcel[other].probe
+            is_new = not any(np.array_equal(probe, one, equal_nan=True) for one in seen)
             if is_new and (ready := self._ready.get(other)):
-                seen.append(parcel[other].probes)
-                turn = sign * ready.survey.pipeline.stabiliser.sign
+                seen.append(probe)
+                own, its = (self._pipelines[one].stabiliser for one in (plane, other))
+                turn = own.sign * its.sign
                 colours.append(
-                    OtherColour(
-                        turn * ready.plane.noisy[0],
-                        ready.present,
-                        turn * ready.survey.pipeline.stabiliser.span,
-                    )
+                    OtherColour(turn * ready.plane.noisy[0], ready.present, turn * its.span)
                 )
         return colours
 
@@ -181,7 +165,7 @@ class WindowDenoiser:
     ) -> dict[str, Tensor]:
         plan, region, (first, *_) = self.plan, self.plan.restoring.around(window.core), colours
         axes = [[self._neighbours(plane, axis) for plane in colours] for axis in plan.series]
-        outputs = self._ready[first].survey.pipeline.denoise(
+        outputs = self._pipelines[first].denoise(
             Stabilised.joined([self._ready[plane].plane for plane in colours]),
             self._denoiser(plan.settings.denoiser, len(colours[first]) == table.RGB - 1),
             Neighbourhood(axes, list(colours.values()), plan.sample_of(first)),
@@ -198,7 +182,7 @@ class WindowDenoiser:
         kinds = self._in_parts(
             window,
             window.planes,
-            lambda plane: (self._ready[plane].survey.pipeline, len(colours[plane])),
+            lambda plane: (self._pipelines[plane], len(colours[plane])),
         )
         parts = self._each(
             lambda planes: self._outputs(window, {one: colours[one] for one in planes}), kinds
@@ -221,7 +205,7 @@ class WindowDenoiser:
         parts = []
         for half in halves:
             place = half.within(window)[1]
-            part = {p: Pixels(parcel[p].rectangle[place], parcel[p].probes) for p in half.needed}
+            part = {p: Pixels(parcel[p].rectangle[place], parcel[p].probe) for p in half.needed}
             parts.append((half, self(half, part)))
         return _assembled(window, parts)
 
@@ -246,4 +230,4 @@ def unchanged(window: Window, parcel: Parcel, transform: Transform | None, plan:
 
 def run_window(window: Window, parcel: Parcel, transforms: BySample, plan: Plan) -> Outputs:
     """A task for a dask worker, which loads the network for its first task and keeps it."""
-    return WindowDenoiser(transforms, plan)(window, parcel)
+    return WindowDenoiser(transforms, plan, Frames())(window, parcel)

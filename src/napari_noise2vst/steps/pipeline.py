@@ -9,16 +9,12 @@ from torch import Tensor
 
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.noise import bad_pixels
-from napari_noise2vst.steps import flux, steep
+from napari_noise2vst.steps import flux, levelling, significance
 from napari_noise2vst.steps.estimating import Neighbourhood, Tile, estimate, within
-from napari_noise2vst.steps.mosaics import MosaicStabiliser
 from napari_noise2vst.steps.neighbours import Rectangle
 from napari_noise2vst.steps.stabilising import Stabilised, Stabiliser
 from napari_noise2vst.steps.uncertainty import with_unseen_detail
 from napari_noise2vst.vst.transform import Transform
-
-_LARGEST_CHANGE = 12.0  # In noise deviations: more than this was not noise.
-_SPOT_IN_A_PATTERN = 4.5  # There a sharp spot is known only by how much would be taken from it.
 
 
 class Pipeline:
@@ -32,7 +28,7 @@ class Pipeline:
         """The first step. Its result is kept, since a plane is also the neighbour of others."""
         raw, working, missing = self.stabiliser.upload(planes)
         noisy = self.stabiliser.filled(self.stabiliser.forward(working), missing)
-        return Stabilised(raw, working, noisy, missing, missing)
+        return Stabilised(raw, working, noisy, missing, missing, noisy.new_empty(*noisy.shape, 0))
 
     def denoise(
         self,
@@ -69,9 +65,9 @@ class Pipeline:
                 ("predicted error", variance),
                 ("uncertainty", with_unseen_detail(variance, bool(near.axes))),
             ):
-                sigma = (
-                    squared.masked_fill(planes.masked, 1).sqrt_().mul_(deviation * stabiliser.unit)
-                )
+                sigma = squared.sqrt().mul_(deviation * stabiliser.unit)
+                if bad_pixels.has_any(planes.masked):
+                    sigma = sigma.where(~planes.masked, stabiliser.noise_at(planes.working))
                 sigma.hypot_((1 - strength) * removed)
                 found[name] = sigma.masked_fill_(~planes.raw.isfinite(), torch.nan)
         return {name: found[name] for name in outputs}
@@ -88,26 +84,25 @@ class Pipeline:
 class GuardedPipeline(Pipeline):
     """Sets bad pixels aside, and gives back what the network should not have taken."""
 
-    _with_its_flux = staticmethod(flux.with_its_flux)
-
     def stabilise(self, planes: NDArray[Any]) -> Stabilised:
-        stabiliser, darkest = self.stabiliser, self.stabiliser.span[0]
-        raw, working, missing = stabiliser.upload(planes)
-        noisy = stabiliser.forward(working)
-        if not self.transform.patterned:
-            missing = missing | bad_pixels.spikes(noisy, darkest, missing)
-        masked = missing | bad_pixels.plateaus(raw, self.transform.masks.plateau)
-        noisy = stabiliser.filled(noisy, missing)
-        if not self.transform.patterned:
-            noisy = bad_pixels.without_pits(noisy, darkest)
-        return Stabilised(raw, working, noisy, missing, masked)
+        stabiliser, noise, masks = self.stabiliser, self.transform.noise, self.transform.masks
+        raw, working, noisy, missing, _, undo = vars(super().stabilise(planes)).values()
+        if noise.bayer or noise.varies_across_field:
+            level = levelling.without_colour if noise.bayer else levelling.across_the_field
+            levelled, scale = level(noisy, missing, noise)
+            noisy, undo = levelled, torch.stack([scale, noisy - scale * levelled], 3)
+        if masks.spikes:
+            spikes = bad_pixels.spikes(noisy, stabiliser.span[0], missing)
+            if bad_pixels.has_any(spikes):
+                noisy = stabiliser.filled(noisy, missing := missing | spikes)
+            if not noise.varies_across_field:
+                noisy = bad_pixels.without_pits(noisy, stabiliser.span[0])
+        masked = missing | bad_pixels.plateaus(raw, masks.plateau)
+        return Stabilised(raw, working, noisy, missing, masked, undo)
 
     def _give_back(self, planes: Stabilised, denoised: Tensor, variance: Tensor) -> Tensor:
-        steep.mend(planes.noisy, denoised, variance, self.correlation)
-        change = (denoised - planes.noisy).clamp_(-_LARGEST_CHANGE, _LARGEST_CHANGE)
-        if self.transform.patterned:
-            change.masked_fill_(change.abs() > _SPOT_IN_A_PATTERN, 0)
-        return change.add_(planes.noisy)
+        significance.give_back(planes.noisy, denoised, variance, self.correlation)
+        return denoised
 
     def _keep_flux(
         self, planes: Stabilised, expected: Tensor, deviation: Tensor, near_share: Tensor | float
@@ -116,15 +111,10 @@ class GuardedPipeline(Pipeline):
         expected.clamp_(*limits)
         if bad_pixels.has_any(planes.masked):
             raw, deviation = expected.where(planes.masked, raw), deviation * ~planes.masked
-        return self._with_its_flux(raw, expected, deviation, limits, near_share)
-
-
-class _MosaicPipeline(GuardedPipeline):
-    _with_its_flux = staticmethod(flux.with_each_phases_flux)
+        keep = flux.with_each_phases_flux if self.transform.noise.bayer else flux.with_its_flux
+        return keep(raw, expected, deviation, limits, near_share)
 
 
 def pipeline_for(transform: Transform, device: torch.device) -> Pipeline:
-    if transform.phases:
-        return _MosaicPipeline(MosaicStabiliser(transform, device))
     kind = GuardedPipeline if transform.is_guarded else Pipeline
     return kind(Stabiliser(transform, device))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_noise2vst.noise import bad_pixels
-from napari_noise2vst.vst.spline import Lookup
+from napari_noise2vst.vst.spline import Lookup, interpolate
 from napari_noise2vst.vst.transform import Transform
 
 _EXTREME = 1e6  # Spans beyond the fitted range; keeps float32 arithmetic finite.
@@ -24,6 +24,7 @@ class Stabilised:
     noisy: Tensor  # In noise deviations, with the missing pixels filled in.
     missing: Tensor  # No measurement, or one that the network must not see.
     masked: Tensor  # Returned as they are.
+    levelling: Tensor  # (N, H, W, 2): the scale and offset that undo it; or (N, H, W, 0).
 
     def __getitem__(self, key: Any) -> "Stabilised":
         return Stabilised(*(part[key] for part in vars(self).values()))
@@ -41,17 +42,15 @@ class Stabiliser:
     def __init__(self, transform: Transform, device: torch.device) -> None:
         self.transform, self.device, self.sign = transform, device, -1 if transform.inverted else 1
         self.origin, self.unit = transform.span[0], transform.span[1] - transform.span[0]
-        self.curve, self._way_back = self._curves(transform)
         self.span = self._tensor(np.sort(self.sign * transform.forward(transform.span)))
-
-    def _curves(self, transform: Transform) -> tuple[Lookup, Lookup]:
         knots, targets = (
             (part - self.origin) / self.unit
             for part in (transform.knots, transform.knots + transform.bias)
         )
         values = self.sign * transform.values
         way_back = self._tensor(values[:: self.sign]), self._tensor(targets[:: self.sign])
-        return Lookup(self._tensor(knots), self._tensor(values)), Lookup(*way_back)
+        self.forward = Lookup(self._tensor(knots), self._tensor(values))
+        self._way_back = Lookup(*way_back)
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(np.array(array, np.float32, order="C")).to(self.device)
@@ -66,8 +65,11 @@ class Stabiliser:
         missing = bad_pixels.absent(raw, self.transform.masks.padding)
         return raw, bad_pixels.overwritten(working, missing, 0).clamp_(-_EXTREME, _EXTREME), missing
 
-    def forward(self, working: Tensor) -> Tensor:
-        return self.curve(working)
+    def noise_at(self, working: Tensor) -> Tensor:
+        """The deviation of raw pixels, in the image's units."""
+        knots, noise = self.transform.knots, self.transform.noise
+        table = (knots - self.origin) / self.unit, np.sqrt(noise.stabilised_variance(knots))
+        return interpolate(working, *map(self._tensor, table))
 
     def filled(self, noisy: Tensor, missing: Tensor) -> Tensor:
         """As the network is shown them."""
@@ -75,4 +77,8 @@ class Stabiliser:
 
     def inverse(self, denoised: Tensor, planes: Stabilised) -> tuple[Tensor, Tensor]:
         """In working coordinates, the intensities and their noise's deviation, up to its sign."""
-        return self._way_back.with_slope(denoised)
+        if not planes.levelling.numel():
+            return self._way_back.with_slope(denoised)
+        scale, offset = planes.levelling.unbind(3)
+        expected, slope = self._way_back.with_slope(offset.addcmul(scale, denoised))
+        return expected, slope.mul_(scale)

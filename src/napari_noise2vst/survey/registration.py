@@ -13,7 +13,7 @@ from torch import Tensor
 
 from napari_noise2vst.networks.layers import halved
 from napari_noise2vst.noise.bad_pixels import overwritten
-from napari_noise2vst.noise.records import Floats
+from napari_noise2vst.noise.model import Floats
 
 FARTHEST = 24  # Pixels. A larger jump is not followed, and the gate then refuses the plane.
 _BAND = (1.4, 12.0)  # Blurs, in pixels: finer is noise and fixed pattern, coarser is shading.
@@ -34,14 +34,18 @@ class Registration:
     factor: float = 1.0
     offset: float = 0.0
 
+    def reversed(self) -> "Registration":
+        return Registration(-self.down, -self.right, 1 / self.factor, -self.offset / self.factor)
+
 
 @dataclass(frozen=True)
 class Landmarks:
-    """What is remembered of a plane's stabilised probes, binned 2 x 2."""
+    """What is remembered of a plane's stabilised probe, binned 2 x 2."""
 
     spectrum: Tensor
     boxes: Floats  # The mean of the box that starts at each pixel; NaN if some of it is missing.
     shape: tuple[int, int]
+    deviation: float  # Of the noise, on coarse scales.
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,8 @@ def _filters(height: int, width: int) -> _Filters:
     )
 
 
-def landmarks_of(stabilised: Tensor, absent: Tensor) -> Landmarks | None:
-    """None for probes too small to compare."""
+def landmarks_of(stabilised: Tensor, absent: Tensor, deviation: float) -> Landmarks | None:
+    """None for a probe too small to compare."""
     if min(stabilised.shape[1:]) < 2 * _BOX:
         return None
     binned = halved(overwritten(stabilised, absent, torch.nan))
@@ -78,20 +82,20 @@ def landmarks_of(stabilised: Tensor, absent: Tensor) -> Landmarks | None:
     centred = (binned - binned.nanmean((1, 2), keepdim=True)).nan_to_num_(0)
     boxes = binned.unfold(1, _BOX, 1).mean(3).unfold(2, _BOX, 1).mean(3)
     spectrum = torch.fft.rfft2(centred * filters.taper) * filters.band
-    return Landmarks(spectrum, boxes.numpy(), (binned.shape[1], binned.shape[2]))
+    return Landmarks(spectrum[0], boxes.numpy(), (binned.shape[1], binned.shape[2]), deviation)
 
 
-def _shifts(
-    plane: Landmarks, others: Sequence[Landmarks], deviation: float
-) -> list[tuple[int, int]]:
-    filters, own = _filters(*plane.shape), plane.spectrum.conj().resolve_conj()
-    cross = torch.stack([(other.spectrum * own).sum(0) for other in others])
+def _shifts(pairs: Sequence[tuple[Landmarks, Landmarks]]) -> list[tuple[int, int]]:
+    """By cross-correlation, where that is significant."""
+    filters, shifts = _filters(*pairs[0][0].shape), []
+    cross = torch.stack([other.spectrum * own.spectrum.conj() for own, other in pairs])
     scores = (filters.to_rows @ cross @ filters.to_columns).real.numpy()
-    needed = _SIGNIFICANT_SHIFT * filters.noise * len(own) ** 0.5 * deviation**2
-    middle, shifts = np.array(scores.shape[1:]) // 2, []
-    for score in scores:
+    middle = np.array(scores.shape[1:]) // 2
+    for score, (own, other) in zip(scores, pairs, strict=True):
+        chance = filters.noise * own.deviation * other.deviation
         down, right = np.unravel_index(score.argmax(), score.shape) - middle
-        shifts.append((int(down), int(right)) if score.max() - score[*middle] > needed else (0, 0))
+        is_significant = score.max() - score[*middle] > _SIGNIFICANT_SHIFT * chance
+        shifts.append((int(down), int(right)) if is_significant else (0, 0))
     return shifts
 
 
@@ -107,8 +111,8 @@ def _moved_boxes(other: Landmarks, shift: tuple[int, int]) -> Floats:
     return np.where(inside, other.boxes[:, rows[:, None] % height, columns % width], np.nan).ravel()
 
 
-def _brightness(own: Floats, others: Floats, deviation: float) -> tuple[Floats, Floats]:
-    """For each row of `others`, the factor and offset under which most boxes agree with `own`."""
+def _brightness(own: Floats, others: Floats, deviation: Floats) -> tuple[Floats, Floats]:
+    """For each row of `others`, the factor and offset by which most boxes agree with its `own`."""
     known = np.isfinite(others + own)
     change, level = np.where(known, own - others, 0), np.where(known, (own + others) / 2, 0)
     noise, left = deviation * np.sqrt(2) / (2 * _BOX), change
@@ -127,16 +131,17 @@ def _brightness(own: Floats, others: Floats, deviation: float) -> tuple[Floats, 
     return ((2 + slope) / (2 - slope))[:, 0], ((rise - slope * centre) / (1 - slope / 2))[:, 0]
 
 
-def register(
-    plane: Landmarks | None, others: Sequence[Landmarks | None], deviation: float
-) -> list[Registration]:
-    """`deviation` is that of the stabilised noise on coarse scales."""
-    known = [other for other in others if other is not None]
-    if plane is None or not known:
-        return [Registration()] * len(others)
-    shifts = _shifts(plane, known, deviation)
-    moved = np.stack(list(map(_moved_boxes, known, shifts)))
-    factors, offsets = _brightness(_moved_boxes(plane, (0, 0)), moved, deviation)
+def register(pairs: Sequence[tuple[Landmarks | None, Landmarks | None]]) -> list[Registration]:
+    """How the second of each pair matches the first."""
+    known = [(own, other) for own, other in pairs if own and other]
+    if not known:
+        return [Registration()] * len(pairs)
+    shifts = _shifts(known)
+    factors, offsets = _brightness(
+        np.stack([_moved_boxes(own, (0, 0)) for own, _ in known]),
+        np.stack([_moved_boxes(one[1], by) for one, by in zip(known, shifts, strict=True)]),
+        np.array([[own.deviation] for own, _ in known]),
+    )
     return [
         Registration(*shift, float(a), float(b))
         for shift, a, b in zip(shifts, factors, offsets, strict=True)

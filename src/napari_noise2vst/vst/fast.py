@@ -8,18 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.networks.contract import Denoiser
-from napari_noise2vst.noise.mosaics import PHASES, is_a_mosaic, phases_apart
-from napari_noise2vst.noise.patches import prepare
+from napari_noise2vst.noise.estimate import estimate_noise
 from napari_noise2vst.vst.refinement import Refinement, Score
-from napari_noise2vst.vst.start import closed_form
-from napari_noise2vst.vst.suitability import level_of
 from napari_noise2vst.vst.transform import FitStep, Transform
 
 MOST_ROUNDS = 12
 _FIRST_STEPS = 3  # The first round only finds out whether there is anything to gain.
 _LATER_STEPS = 6
 _STANDARD_ERRORS = 2.0
-_MOST_UNLIKE = 2.0  # The noise of a mosaic's phases, under a white balance of up to 4.
 
 
 def is_better(score: Score, best: Score, standard_errors: float = _STANDARD_ERRORS) -> bool:
@@ -40,24 +36,28 @@ def _right_way_up(refinement: Refinement) -> Score:
     return score
 
 
-def _learn(
-    patches: NDArray[Any], denoiser: Denoiser, seed: int, rounds: int, is_raw: bool = False
+def fit_fast(
+    patches: NDArray[Any],
+    denoiser: Denoiser,
+    seed: int,
+    next_frames: NDArray[Any] | None = None,
+    *,
+    takes_steps: bool = True,
 ) -> Generator[FitStep, None, Transform]:
-    sample = prepare(patches, is_raw)
-    if sample is None:
+    """Learn the transform of the channel that (N, H, W) `patches` were cut from."""
+    if (estimate := estimate_noise(patches, next_frames)) is None:
         finite = patches[np.isfinite(patches)]
         return Transform.unchanged(float(finite.min()), float(finite.max()))
-    start, is_bent = closed_form(sample)
-    if start.noiseless:
-        return start
+    refinement = Refinement(estimate, denoiser, seed)
+    start, is_bent = refinement.start, estimate.is_bent
     yield FitStep(start, (), MOST_ROUNDS + 1)
-    refinement = Refinement(sample, start, denoiser, seed, is_bent)
     best = _right_way_up(refinement)
     losses, is_learning = [best.loss], False
     # Correlated noise has tails that pass any blind spot, and the loss rewards keeping them.
     can_learn = start.correlation.extent == (0, 0) and best.tells_of_the_noise
+    can_learn &= takes_steps and not start.noise.varies_across_field
     patience = 1
-    for _ in range(rounds * can_learn):
+    for _ in range(MOST_ROUNDS * can_learn):
         yield FitStep(best.transform, tuple(losses), MOST_ROUNDS + 1)
         for _ in range(_LATER_STEPS if is_learning or is_bent else _FIRST_STEPS):
             refinement.step()
@@ -73,22 +73,3 @@ def _learn(
     fitted = replace(best.transform, bias=refinement.bias(best))
     yield FitStep(fitted, tuple(losses), len(losses))
     return fitted
-
-
-def fit_fast(
-    patches: NDArray[Any], denoiser: Denoiser, seed: int, *, takes_steps: bool = True
-) -> Generator[FitStep, None, Transform]:
-    """Learn the transform of the channel that (N, H, W) `patches` were cut from."""
-    rounds = MOST_ROUNDS * takes_steps
-    if not is_a_mosaic(patches):
-        return (yield from _learn(patches, denoiser, seed, rounds))
-    together = yield from _learn(phases_apart(patches), denoiser, seed, rounds, is_raw=True)
-    phases = []
-    for phase in () if together.noiseless else PHASES:
-        # A phase alone has few pixels and a narrow range, so it scales what all four show.
-        level = level_of(together, patches[phase])
-        noisier = np.clip(level.typical if level else 1, 1 / _MOST_UNLIKE, _MOST_UNLIKE)
-        phases.append(
-            replace(together, values=together.values / noisier, bias=together.bias * noisier**2)
-        )
-    return replace(together, phases=tuple(phases), patterned=True)

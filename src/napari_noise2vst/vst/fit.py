@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_noise2vst.errors import InputError
+from napari_noise2vst.noise.model import NoiseModel
 from napari_noise2vst.support.atomic import replacing
 from napari_noise2vst.support.spreadsheet import as_text
 from napari_noise2vst.vst import fit_format
@@ -41,6 +42,11 @@ class VST:
     def fitted(self) -> Mapping[int, Transform]:
         """The transforms that there are, by channel number."""
         return {number: one for number, one in enumerate(self.transforms) if one is not None}
+
+    @property
+    def noise(self) -> tuple[NoiseModel | None, ...]:
+        """One model for each channel, or None where it was not fitted."""
+        return tuple(None if one is None else one.noise for one in self.transforms)
 
     def subset(self, channels: Sequence[int]) -> "VST":
         """The fit of an image that holds only these channels."""

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.noise import bad_pixels
-from napari_noise2vst.noise.records import Floats
+from napari_noise2vst.noise.model import Floats
 from napari_noise2vst.vst.spline import interpolate
 
 _MOST_NODES = 24

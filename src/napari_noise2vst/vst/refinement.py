@@ -12,11 +12,12 @@ from torch.nn import functional as F
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.threads import free_cores
 from napari_noise2vst.noise import bad_pixels
-from napari_noise2vst.noise.patches import Patches
-from napari_noise2vst.noise.records import Floats
+from napari_noise2vst.noise.estimate import Estimate
+from napari_noise2vst.noise.model import Floats
 from napari_noise2vst.vst import inverse
 from napari_noise2vst.vst.blindspot import BlindSpots, blind_spot_loss, cut_crops
 from napari_noise2vst.vst.spline import from_rises, interpolate, interpolate_with_slope
+from napari_noise2vst.vst.start import closed_form
 from napari_noise2vst.vst.transform import Transform
 
 _SPOTS = BlindSpots((3, 3))
@@ -34,7 +35,7 @@ _LEAST_CHANGE, _LEAST_CHANGE_IF_BENT = -0.05, -0.2
 
 @dataclass(frozen=True)
 class Score:
-    """How well a transform predicts the same hidden pixels of the whole sample."""
+    """How well a transform predicts the same hidden pixels of all patches."""
 
     transform: Transform
     denoised: Tensor
@@ -44,33 +45,24 @@ class Score:
 
 
 class Refinement:
-    def __init__(
-        self,
-        sample: Patches,
-        start: Transform,
-        denoiser: Denoiser,
-        seed: int,
-        is_bent: bool = False,
-    ) -> None:
-        self.sample, self.start, self.denoiser = sample, start, denoiser
-        knots = torch.from_numpy((start.knots - sample.origin) / sample.unit).float()
+    def __init__(self, estimate: Estimate, denoiser: Denoiser, seed: int) -> None:
+        patches, (start, spikes) = estimate.patches, closed_form(estimate)
+        self.patches, self.start, self.denoiser = patches, start, denoiser
+        knots = torch.from_numpy((start.knots - patches.origin) / patches.unit).float()
         self.knots = knots.to(denoiser.device)
         self.log_rises = self._tensor(np.log(np.diff(start.values)))
-        self.ends = self._tensor((np.array(start.span) - sample.origin) / sample.unit)
-        position = start.values[1:] / start.forward(sample.origin + sample.unit)
+        self.ends = self._tensor((np.array(start.span) - patches.origin) / patches.unit)
+        position = start.values[1:] / start.forward(patches.origin + patches.unit)
         bends = inverse.hats(position, np.linspace(0, 1, _BENDS))
         self.basis = self._tensor(np.column_stack([np.ones_like(position), bends]))
         self.coefficients = torch.zeros(1 + _BENDS, device=denoiser.device, requires_grad=True)
         self.momentum, self.power = torch.zeros(2, 1 + _BENDS, device=denoiser.device)
         self.rate, self.steps, self.random = _RATE, 0, np.random.default_rng(seed)
-        self.shape = (min(_CROP, sample.pixels.shape[1]), min(_CROP, sample.pixels.shape[2]))
+        self.shape = (min(_CROP, patches.pixels.shape[1]), min(_CROP, patches.pixels.shape[2]))
 
-        stabilised = interpolate(sample.pixels, knots, torch.from_numpy(start.values).float())
-        spikes = bad_pixels.spikes(stabilised, torch.zeros(()), ~sample.present)
-        spikes &= not start.patterned
-        self.patches = bad_pixels.filled(sample.pixels, spikes).to(denoiser.device)
-        self.usable = (sample.present & ~sample.saturated & ~spikes).to(denoiser.device)
-        self.least_change = _LEAST_CHANGE_IF_BENT if is_bent else _LEAST_CHANGE
+        self.pixels = bad_pixels.filled(patches.pixels, spikes).to(denoiser.device)
+        self.usable = (patches.present & ~patches.saturated & ~spikes).to(denoiser.device)
+        self.least_change = _LEAST_CHANGE_IF_BENT if estimate.is_bent else _LEAST_CHANGE
         self.scored_offset = self._offset()
 
     def _tensor(self, array: Any) -> Tensor:
@@ -83,9 +75,9 @@ class Refinement:
     @cached_property
     def _chances(self) -> tuple[Floats, tuple[int, ...]]:
         """Of each crop, summed up. Structure, not background, is where a wrong transform costs."""
-        light = self.sample.pixels.clamp(0, 1)
+        light = self.patches.pixels.clamp(0, 1)
         light = (1 - light if self.start.inverted else light) * (
-            self.sample.present & ~self.sample.saturated
+            self.patches.present & ~self.patches.saturated
         )
         brightness = F.avg_pool2d(light, self.shape, _STRIDE).double().numpy()
         return np.cumsum(brightness - 0.8 * brightness.min() + 1e-9), brightness.shape
@@ -123,7 +115,7 @@ class Refinement:
         corners = np.stack(np.unravel_index(chosen, places), -1) * [1, _STRIDE, _STRIDE]
         on_device = torch.from_numpy(corners).to(self.denoiser.device)
         raw, usable = (
-            cut_crops(part, on_device, self.shape) for part in (self.patches, self.usable)
+            cut_crops(part, on_device, self.shape) for part in (self.pixels, self.usable)
         )
         # One thread, so that the sums do not depend on how busy the computer is.
         with torch.enable_grad(), free_cores(most=1):
@@ -146,7 +138,7 @@ class Refinement:
     @torch.no_grad()
     def score(self) -> Score:
         denoised, errors, deviation, usable = self._predict(
-            self.patches, self.usable, self.scored_offset
+            self.pixels, self.usable, self.scored_offset
         )
         squared = errors[usable].square().cpu()
         # As `_values`, but in float64, where a tiny rise after large ones is not rounded away.
@@ -157,7 +149,7 @@ class Refinement:
             replace(self.start, values=values),
             denoised,
             squared,
-            float(squared.mean().nan_to_num()) * self.sample.unit**2,
+            float(squared.mean().nan_to_num()) * self.patches.unit**2,
             bool(squared.sum() < _MOSTLY_NOISE * deviation[usable].square().sum().cpu()),
         )
 
@@ -166,6 +158,6 @@ class Refinement:
         """The inverse's correction, from the pass that gave the score unless hiding spoiled it."""
         values, denoised = self._tensor(score.transform.values), score.denoised
         if not score.tells_of_the_noise:
-            denoised = self._denoise(interpolate(self.patches, self.knots, values), values)
-        tensors = (self.patches, denoised, self.usable, self.knots, values)
-        return inverse.measure_bias(*(tensor.cpu() for tensor in tensors)) * self.sample.unit
+            denoised = self._denoise(interpolate(self.pixels, self.knots, values), values)
+        tensors = (self.pixels, denoised, self.usable, self.knots, values)
+        return inverse.measure_bias(*(tensor.cpu() for tensor in tensors)) * self.patches.unit

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.noise.records import Floats, Masks, NoiseProfile
+from napari_noise2vst.noise.model import Floats, Masks, NoiseModel
 from napari_noise2vst.support.progress import Progress
 
 KNOTS = 128
@@ -35,28 +35,17 @@ class Transform:
         `values` before any learning.
     span
         The darkest and brightest ordinary intensity that the fit saw.
-    correlation
-        How the noise is shared between neighbouring pixels.
+    noise
+        The model of the channel's noise.
     masks
-        The values that mark borders and saturation.
-    profile
-        The fitted image's finest noise, by which other images like it are recognised.
+        What marks borders, saturation and faulty pixels.
     noiseless
         No noise was found, so the channel is returned as it is.
     recipe
         How it was learned. The paper's treats all finite pixels alike, and knows nothing of
         correlation or of intensities beyond `span`.
-    plane_levels
-        The noise of the fitted image's quietest and noisiest plane, over `profile`.
-    planes_differ
-        Those planes were so unlike, as after a change of gain, that each gets its own transform.
     inverted
         The specimen is dark on bright, so the network is shown the negative.
-    patterned
-        The image has a pixel-fine pattern, whose peaks must not pass for hot pixels.
-    phases
-        Of a raw colour mosaic, the transforms of its four Bayer phases, row by row. The other
-        attributes then describe the phases taken together.
     """
 
     knots: Floats
@@ -64,16 +53,11 @@ class Transform:
     bias: Floats
     start: Floats
     span: tuple[float, float]
-    correlation: Correlation = field(default_factory=Correlation)
+    noise: NoiseModel = field(default_factory=NoiseModel)
     masks: Masks = field(default_factory=Masks)
-    profile: NoiseProfile | None = None
     noiseless: bool = False
     recipe: str = "fast"
-    plane_levels: tuple[float, float] = (1.0, 1.0)
-    planes_differ: bool = False
     inverted: bool = False
-    patterned: bool = False
-    phases: tuple["Transform", ...] = ()
 
     @classmethod
     def unchanged(cls, low: float, high: float) -> "Transform":
@@ -86,6 +70,11 @@ class Transform:
     def is_guarded(self) -> bool:
         """Whether it knows the detector. The paper's recipe knows only the fitted pixels."""
         return self.recipe != "paper"
+
+    @property
+    def correlation(self) -> Correlation:
+        """How the denoiser is told that the noise is shared between neighbouring pixels."""
+        return self.noise.correlation if self.is_guarded else Correlation()
 
     def forward(self, intensities: ArrayLike) -> Floats:
         """Stabilise `intensities`."""

@@ -129,8 +129,10 @@ class Result:
         assert self.prepared is not None and self.finished is not None
         stack, part = self.prepared.stack, self.prepared.part
         name = stack.files[0].name if stack.files else stack.metadata.name
+        finished = self.finished
+        apart = {report.channel: report.frames_apart for report in finished.reports}
         record = record_of(
-            name, stack.axes, self.settings, self.finished.neighbour_axes, self.finished.vst
+            name, stack.axes, self.settings, finished.neighbour_axes, finished.vst, apart
         )
         ranges = ", ".join(f"{axis} {core.start} to {core.stop - 1}" for axis, core in part.items())
         return record | ({"part": ranges} if part else {})

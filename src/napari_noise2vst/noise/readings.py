@@ -1,0 +1,107 @@
+"""What the estimator makes of each block of some patches."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
+from torch import Tensor
+
+from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.networks.estimator import BLOCK, STRIDE, Blocks, Reading, block_means
+from napari_noise2vst.networks.loading import load_estimator
+from napari_noise2vst.noise.curve import Measured
+from napari_noise2vst.noise.model import Floats
+from napari_noise2vst.noise.patches import Patches
+from napari_noise2vst.noise.profile import groups_of
+
+_SCATTER = 0.17  # Of a block's log variance, by chance alone.
+_SYSTEMATIC = 0.03  # The estimator's own error in log variance, however sure it is.
+_FULL_ENOUGH = 0.9  # Of the usual share of measured pixels: less is the edge of a border or mask.
+_CHANCE_CORRELATION = 0.03
+FIELD_WIDTH = 1.5  # In blocks: of the Gaussian over which the noise at a place is judged.
+
+
+@dataclass(frozen=True)
+class Readings:
+    """(N, h, w) blocks, in the patches' units."""
+
+    levels: Floats
+    variances: Floats
+    errors: Floats  # Of their logarithms; infinite where there is nothing to read.
+
+    @classmethod
+    def of(cls, blocks: Blocks, reading: Reading, share: Tensor) -> "Readings":
+        """`share` of each block's pixels were measured, and the others filled in."""
+        variances = reading.log_share.exp() * blocks.detail / share.clamp(min=0.1)
+        errors = reading.log_error.exp().masked_fill(~blocks.varies, torch.inf)
+        return cls(*(part.double().numpy() for part in (blocks.means, variances, errors)))
+
+    def by_brightness(self) -> Measured:
+        known = np.isfinite(self.errors)
+        order = np.argsort(self.levels[known], kind="stable")
+        levels, variances, errors = (part[known][order] for part in vars(self).values())
+        rows = []
+        for group in groups_of(levels, 14):
+            weights, own = 1 / (errors[group] ** 2 + _SYSTEMATIC**2), variances[group]
+            middle = np.quantile(own, 0.5, weights=weights, method="inverted_cdf")
+            # The estimator errs alike on alike blocks, so many do not make a guess certain.
+            error = np.sqrt(0.25 / weights.mean() + _SYSTEMATIC**2)
+            chance = _SCATTER * np.sqrt(weights @ weights) / weights.sum()
+            means = np.average([levels[group], own.clip(0, 4 * middle)], 1, weights)
+            rows.append((*means, np.hypot(error, chance)))
+        return Measured(*np.array(rows).T)
+
+    def log_ratios(self, expected: Floats) -> tuple[Floats, Floats]:
+        """Around each block, of the variance over the `expected` one; and their errors."""
+        weights = 1 / (self.errors**2 + _SCATTER**2)
+        ratios, total = (
+            gaussian_filter(part, FIELD_WIDTH, mode="constant", truncate=2.7, axes=(1, 2))
+            for part in (weights * np.log(self.variances / expected), weights)
+        )
+        return ratios / (total + 0.01), (total + 0.01) ** -0.5
+
+
+def _in_whole_blocks(images: Tensor) -> Tensor:
+    """Planes that are narrower than a block are cut up, and the pieces laid side by side."""
+    for axis in (1, 2):
+        if (size := images.shape[axis]) < BLOCK:
+            count, across = -(-BLOCK // size), 3 - axis
+            if len(images) < count:
+                length = max(1, images.shape[across] // -(-count // len(images)))
+                images = torch.cat(
+                    images.unfold(across, length, length).movedim(across, 0).unbind()
+                )
+                images = images.movedim(-1, across)
+            pieces = images[torch.arange(max(1, len(images) // count) * count) % len(images)]
+            images = torch.cat(pieces.chunk(count), axis)
+    return images[:, : images.shape[1] // STRIDE * STRIDE, : images.shape[2] // STRIDE * STRIDE]
+
+
+@torch.no_grad()
+def read_blocks(patches: Patches) -> tuple[Readings, Correlation] | None:
+    """None if nothing varies."""
+    pixels = _in_whole_blocks(patches.pixels)
+    share = block_means(_in_whole_blocks((patches.present & ~patches.saturated).float()))
+    usable = share >= _FULL_ENOUGH * share[share > 0].median().nan_to_num(1)
+    following = None if patches.next_frames is None else _in_whole_blocks(patches.next_frames)
+    blocks, estimator = Blocks.of(pixels, usable, following), load_estimator()
+    if not blocks.varies.any():
+        return None
+    reading, found = estimator(estimator.features(blocks), blocks)
+    lags: NDArray[np.float64] = found[0].double().numpy().clip(-0.95, 0.95).round(3)
+    y, x = (
+        (float(first), float(second)) if abs(first) > _CHANCE_CORRELATION else (0.0, 0.0)
+        for first, second in lags.reshape(2, 2)
+    )
+    return Readings.of(blocks, reading, share), Correlation(y, x)
+
+
+@torch.no_grad()
+def read_locally(plane: Tensor, present: Tensor, typical: float, told: Correlation) -> Readings:
+    """Each block of a (1, H, W) `plane` by itself, so that it can be read in any tiles."""
+    share, estimator = block_means(present.float()), load_estimator()
+    blocks = Blocks.of(plane, share > 0.5, typical=typical)
+    lags = torch.tensor([[*told.y, *told.x]])
+    return Readings.of(blocks, estimator.locally(estimator.features(blocks), lags), share)

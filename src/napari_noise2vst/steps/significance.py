@@ -1,0 +1,103 @@
+"""Giving back what stands significantly above the noise in the spectrum of what was removed.
+
+A network's own error grows with the signal, so where that is far steeper than the noise it is
+examined in any case. Where the network expects to be of no use, the filter takes its place.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.networks.layers import halved
+
+_SIDE, _STEP = 16, 8
+HALO = _SIDE
+# In noise deviations across a block: from where it is examined, and from where it is left raw.
+_STEEP, _TOO_STEEP = (30.0, 70.0), (100.0, 220.0)
+_OF_NO_USE = (0.3, 0.55)  # A block's expected squared error; the filter alone leaves about 0.4.
+_ABOVE_THE_NOISE = 1.2
+_SIGNIFICANT = (5.0, 6.5)  # The highest power in a block; noise reaches it in one of thousands.
+_SUSPECT = 2.0  # The mean square removed from 4 x 4 pixels, for their blocks to be examined.
+_UNSURE = (0.5, 1.0)  # A pixel's predicted variance: there is too little to gain to risk a change.
+_LAGS_LEAVE = 0.4  # Of correlated noise's energy, how much may lie where two lags do not say.
+
+
+@lru_cache(maxsize=16)
+def _tables(correlation: Correlation, device: torch.device) -> tuple[Tensor, ...]:
+    """The window, the mean over neighbouring frequencies, and the windowed noise's energy."""
+    taper, frequency = np.sin(np.pi * (np.arange(_SIDE) + 0.5) / _SIDE), np.fft.fftfreq(_SIDE)
+    near = sum(np.roll(np.eye(_SIDE), by, 0) for by in (-1, 0, 1)) / 3
+    along = (
+        1 + 2 * np.cos(2 * np.pi * np.outer(frequency, (1, 2))) @ lags
+        for lags in (correlation.y, correlation.x)
+    )
+    unknown = _LAGS_LEAVE * max(map(abs, (*correlation.y, *correlation.x)))
+    energy = (np.outer(*along).clip(0.02) + unknown) * (taper**2).sum() ** 2
+    return tuple(
+        torch.tensor(one, dtype=torch.float32, device=device)
+        for one in (np.outer(taper, taper), near, energy)
+    )
+
+
+def _ramp(values: Tensor, ends: tuple[float, float]) -> Tensor:
+    return ((values - ends[0]) / (ends[1] - ends[0])).clamp_(0, 1)
+
+
+def _in_steps(images: Tensor) -> Tensor:
+    return images.view(len(images), -1, _STEP, images.shape[2] // _STEP, _STEP)
+
+
+def _blocks(images: Tensor) -> Tensor:
+    return images.unfold(1, _SIDE, _STEP).unfold(2, _SIDE, _STEP)
+
+
+def give_back(noisy: Tensor, denoised: Tensor, variance: Tensor, correlation: Correlation) -> None:
+    """Change `denoised` and its predicted `variance` in place."""
+    height, width = noisy.shape[1:]
+    padding = (_STEP, _STEP + -width % _STEP, _STEP, _STEP + -height % _STEP)
+    denoised.lerp_(noisy, _ramp(variance, _UNSURE))
+    padded, predicted = (F.pad(images, padding, mode="replicate") for images in (noisy, variance))
+    removed = F.pad(noisy - denoised, padding)
+    highest = F.max_pool2d(_in_steps(padded).amax(2).amax(3), 2, 1)
+    spread = highest + F.max_pool2d(-_in_steps(padded).amin(2).amin(3), 2, 1)
+    distrust, steep = (
+        _ramp(F.avg_pool2d(halved(halved(predicted)), 4, 2), _OF_NO_USE),
+        _ramp(spread, _STEEP),
+    )
+    examined = (steep + distrust > 0) | (
+        F.max_pool2d(halved(halved(removed.square())), 4, 2) > _SUSPECT
+    )
+    if not examined.any():
+        return
+    window, near, noise = _tables(correlation, noisy.device)
+    chosen = examined.nonzero(as_tuple=True)
+    raw, taken, before = (_blocks(images)[chosen] for images in (padded, removed, predicted))
+    steep, distrust, least = (
+        part[chosen][:, None, None] for part in (steep, distrust, _ramp(spread, _TOO_STEEP))
+    )
+
+    def filtered(blocks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """What stands above the noise, the share of the noise that it brings, and the peak."""
+        spectrum = torch.fft.fft2(blocks * window)
+        energy = near @ (torch.view_as_real(spectrum).square().sum(3) / noise) @ near
+        gain = (1 - _ABOVE_THE_NOISE / energy.clamp_(min=_ABOVE_THE_NOISE)).maximum(least)
+        passed, peak = gain.mean((1, 2), keepdim=True), energy.amax((1, 2), keepdim=True)
+        return torch.fft.ifft2(spectrum * gain).real, passed, peak
+
+    change, passed, peak = filtered(taken)
+    weight = _ramp(peak, _SIGNIFICANT).maximum(steep)
+    change, added = change * weight, passed * (1 - before) * weight
+    alone, passed, _ = filtered(centred := raw - raw.mean((1, 2), keepdim=True))
+    change = change.lerp(alone + (taken - centred) * window, distrust) * window
+    added = added.lerp(passed - before, distrust) * window.square()
+    for target, blocks in ((denoised, change), (variance, added)):
+        total = torch.zeros_like(padded)
+        for down, right in np.ndindex(2, 2):
+            quarter = blocks[:, down * _STEP :, right * _STEP :][:, :_STEP, :_STEP]
+            _in_steps(total)[chosen[0], chosen[1] + down, :, chosen[2] + right] += quarter
+        target += total[:, _STEP : _STEP + height, _STEP : _STEP + width]
+    variance.clamp_(1e-6, 1)

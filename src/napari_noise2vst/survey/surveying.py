@@ -1,0 +1,73 @@
+"""Surveying a stack: reading its probes, and filling the table of frames from them."""
+
+from collections.abc import Callable, Generator, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_noise2vst.image.patches import planes_throughout
+from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.networks.threads import free_cores
+from napari_noise2vst.noise.model import Masks, NoiseProfile
+from napari_noise2vst.noise.profile import fine_profile
+from napari_noise2vst.support.progress import Progress
+from napari_noise2vst.survey.comparing import Ratios
+from napari_noise2vst.survey.frames import Frames
+from napari_noise2vst.survey.probes import Place, searched, specimen_place
+from napari_noise2vst.vst.transform import Transform
+
+
+class Survey:
+    def __init__(self, stack: Stack, probes: Mapping[Plane, NDArray[Any]] | None = None) -> None:
+        """It is given the `probes` if `stack` holds only a part of its pixels."""
+        self.stack, self.frames, self._given = stack, Frames(), probes or {}
+        self.searched = searched(*map(range, stack.plane_shape))
+        self._places: dict[int, Place] = {}
+
+    def examined(self, channel: int) -> list[Plane]:
+        """The planes that decide where a channel's probe is. RGB samples share one."""
+        samples = self.stack.with_its_samples(channel)
+        return [plane for one in samples for plane in planes_throughout(self.stack, one)]
+
+    def place(self, channel: int) -> Place:
+        if channel not in self._places:
+            place = specimen_place(self.stack, self.examined(channel), self.searched)
+            self._places |= dict.fromkeys(self.stack.with_its_samples(channel), place)
+        return self._places[channel]
+
+    def probe(self, plane: Plane, whole: NDArray[Any] | None = None) -> NDArray[Any]:
+        """(1, H, W), of a plane, which need not be read if it is at hand as a `whole`."""
+        if plane in self._given:
+            return self._given[plane]
+        place = self.place(self.stack.channel_of(plane))
+        return (self.stack.read(plane, *place) if whole is None else whole[place])[None]
+
+    def throughout(self, channel: int) -> list[NDArray[Any]]:
+        return list(map(self.probe, planes_throughout(self.stack, channel)))
+
+    def usual(self, throughout: list[NDArray[Any]]) -> Callable[[Plane], bool]:
+        """Which frames have the noise of most of those `throughout`. One fit cannot serve two."""
+
+        def agree(one: NoiseProfile | None, other: NoiseProfile) -> bool:
+            return one is None or not Ratios.of(one, other, None).stand_apart
+
+        profiles = [found for probe in throughout if (found := fine_profile(probe, Masks()))]
+        counts = [sum(agree(a, b) and agree(b, a) for b in profiles) for a in profiles]
+        if min(counts, default=0) == len(profiles):
+            return lambda plane: True
+        middle = profiles[np.argmax(counts)]
+        return lambda plane: agree(fine_profile(self.probe(plane), Masks()), middle)
+
+    def frames_apart(
+        self, planes: Iterable[Plane], fitted: Transform
+    ) -> Generator[Progress, None, list[Plane]]:
+        """Those of one channel's `planes` whose noise is not the `fitted` one."""
+        if fitted.noiseless or self.stack.planes_per_channel == 1:
+            return []
+        for done, plane in enumerate(planes := list(planes)):
+            if plane not in self.frames.own:
+                yield Progress("Surveying the frames", done, len(planes))
+                with free_cores():
+                    self.frames.own_transform(plane, self.probe(plane), fitted)
+        return [plane for plane in planes if self.frames.own[plane]]

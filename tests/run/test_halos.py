@@ -1,0 +1,112 @@
+"""Each step alone: with its halo a tile gets what the whole gets, and the plan reads them all."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from napari_noise2vst.networks import gate, table
+from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.noise import bad_pixels
+from napari_noise2vst.noise.model import NoiseModel
+from napari_noise2vst.run import plan
+from napari_noise2vst.settings import Settings
+from napari_noise2vst.steps import flux, levelling, significance
+from napari_noise2vst.steps.neighbours import Neighbour, of_neighbours
+from napari_noise2vst.steps.pipeline import pipeline_for
+from napari_noise2vst.survey import registration
+from scenes import noisy_cells
+
+CUT = 128
+NOISE, OTHER = torch.randn(2, 1, 64, 256, generator=torch.Generator().manual_seed(0))
+HOLES = torch.zeros_like(NOISE, dtype=torch.bool)
+HOLES[:, 10:40, CUT - 14 : CUT + 6] = True
+
+
+def assert_needs_its_halo(step, halo, *images):
+    def from_column(first):
+        return step(*(image[..., first:].clone() for image in images))[..., CUT - first :]
+
+    torch.testing.assert_close(from_column(CUT - halo), from_column(0), atol=1e-4, rtol=0)
+    assert not torch.allclose(from_column(CUT), from_column(0), atol=1e-4, rtol=0)
+
+
+def test_flux():
+    def step(raw, variance):
+        near, limit = flux.near_share(variance, False, 1), torch.full_like(raw, 9)
+        return flux.with_its_flux(raw, 0 * raw, torch.ones_like(raw), (-limit, limit), near)
+
+    assert_needs_its_halo(step, flux.HALO, NOISE, 0.01 * OTHER.abs())
+
+
+def test_significance():
+    def step(noisy):
+        denoised = torch.zeros_like(noisy)
+        significance.give_back(noisy, denoised, torch.full_like(noisy, 0.1), Correlation())
+        return denoised
+
+    assert_needs_its_halo(step, significance.HALO, NOISE + 4 * torch.arange(256).sin())
+
+
+@pytest.mark.parametrize("level", [levelling.across_the_field, levelling.without_colour])
+def test_levelling(level):
+    def step(noisy, missing):
+        return level(noisy, missing, NoiseModel(bayer=(1, 1.2, 1.2, 0.8)))[0]
+
+    assert_needs_its_halo(step, levelling.HALO, NOISE * torch.linspace(1, 4, 256), HOLES)
+
+
+@pytest.mark.parametrize("beyond", [1, 5, 11])
+def test_bad_pixels(vst, beyond):
+    image = torch.from_numpy(noisy_cells()[0][None].astype(np.float32))
+    # Zeros are a border only in a run of 16, and that decides what fills the hole beside them.
+    image[:, 60:120, CUT - beyond : CUT + 20] = np.nan
+    image[:, 90, CUT - beyond - 16 : CUT - beyond] = 0
+    pipeline = pipeline_for(vst.transforms[0], torch.device("cpu"))
+    assert_needs_its_halo(lambda raw: pipeline.stabilise(raw.numpy()).noisy, bad_pixels.HALO, image)
+
+
+def test_colour():
+    assert_needs_its_halo(gate.finer_than_colour, gate.COARSE_HALO, NOISE[None])
+
+
+def test_the_farthest_shift():
+    moved = NOISE.roll(-24, 2)
+    marks = [registration.landmarks_of(5 * one, one.isnan(), 1) for one in (NOISE, moved)]
+    (found,) = registration.register([tuple(marks)])
+    assert (found.down, found.right) == (0, -24)
+
+    def step(image, other):
+        whole = (slice(0, 64), slice(0, image.shape[2]))
+        differences, _ = of_neighbours(image, [[Neighbour(1, found, other[0], None)]], whole)
+        return torch.pixel_shuffle(differences.sum(1), 2)
+
+    assert_needs_its_halo(step, registration.FARTHEST, NOISE, moved + OTHER)
+
+
+def halo_read():
+    return plan.Plan({"T": 9, "Y": 999, "X": 999, "S": 3}, Settings()).reading.halo["X"]
+
+
+@pytest.mark.parametrize(
+    ("home", "name"),
+    [
+        *((step, "HALO") for step in (flux, significance, levelling, bad_pixels)),
+        (plan, "COARSE_HALO"),
+        (registration, "FARTHEST"),
+    ],
+)
+def test_the_plan_reads_each_steps_halo(home, name, monkeypatch):
+    before = halo_read()
+    monkeypatch.setattr(home, name, getattr(home, name) + 8)
+    assert halo_read() == before + 8
+
+
+@pytest.mark.parametrize("name", ["halo", "gate_halo"])
+def test_the_plan_reads_the_networks_halos(name, monkeypatch):
+    before, row = halo_read(), table.NETWORKS[table.DEFAULT]
+    monkeypatch.setitem(
+        table.NETWORKS, table.DEFAULT, replace(row, **{name: getattr(row, name) + 8})
+    )
+    assert halo_read() == before + 8
