@@ -125,8 +125,8 @@ def uncertainty(
     Returns
     -------
     array of float32, in the image's shape and units
-        A standard deviation. It is 0 in a channel without noise, and NaN in one that was not
-        chosen. Neighbouring pixels err together, so it does not shrink with a region's size as
+        A standard deviation. It is NaN in a channel that was not chosen, or where no noise was
+        found. Neighbouring pixels err together, so it does not shrink with a region's size as
         independent errors would.
     """
     settings = Settings(

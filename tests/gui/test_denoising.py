@@ -264,4 +264,4 @@ def test_the_canvas_is_current_when_napari_frees_a_layer(user):
     )
     canvas.doneCurrent()
     user.viewer.layers.pop()
-    assert current == [canvas.halo()]
+    assert current == [canvas.context()]

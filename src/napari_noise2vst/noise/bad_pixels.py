@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import pad_to_grid
 from napari_noise2vst.networks.table import GRID
+from napari_noise2vst.noise.model import Masks
 
 HALO = 32  # No answer here, nor a chain of them, looks farther than this.
 MORE_THAN_HOT = 0.004  # Of the pixels; cameras have under 0.002 that are this hot.
@@ -63,10 +64,13 @@ def long_runs(mask: Tensor) -> Tensor:
     return runs
 
 
-def absent(raw: Tensor, padding: float | None) -> Tensor:
-    """Pixels that hold no measurement: not finite, or part of a border of `padding`."""
+def absent(raw: Tensor, masks: Masks) -> Tensor:
+    """Pixels that hold no measurement: not finite, or part of a border or mask."""
     missing = ~_where(raw.abs(), operator.lt, torch.inf)
-    return missing if padding is None else missing | long_runs(_where(raw, operator.eq, padding))
+    if masks.padding is None:
+        return missing
+    is_padding = _where(raw, operator.eq, masks.padding)
+    return missing | (is_padding if masks.is_ragged else long_runs(is_padding))
 
 
 def holes(missing: Tensor) -> Tensor:

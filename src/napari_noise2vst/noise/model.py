@@ -19,6 +19,7 @@ class Masks:
 
     padding: float | None = None  # Long runs of this are a border that holds no data.
     plateau: float = math.inf  # Flat patches at least this bright are saturated.
+    is_ragged: bool = False  # No measurement comes near `padding`, so it needs no long run.
     spikes: bool = False  # A pixel far from all its neighbours is faulty, and not a fine pattern.
 
 

@@ -1,6 +1,6 @@
 """The patches that a transform is learned from, with the misleading pixels marked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ _FEWEST_MEASURED = 64
 _COMMON_VALUE = 0.1  # A value that fills this share of the picture is a count, such as no photon.
 # Along a straight border 3 of a pixel's 9 are its value; around stray photons, most are.
 _SURROUNDED = 0.42
+_GAP = 4  # Times the usual step between neighbouring pixels, or between values.
 _SPIKE_OVER_RISES = 10  # Times the 90th centile of how far pixels stand above their neighbours.
 _OUTLYING_SHARE = 2000  # One pixel in so many lies beyond each end of the ordinary range.
 _RANGE_OVER_BULK = 3  # A few very bright beads must not squeeze everything else into a corner.
@@ -50,15 +51,28 @@ def is_background(is_value: Tensor, runs: Tensor) -> bool:
     return bool(company[beside_run].mean() > _SURROUNDED)
 
 
-def _padding_value(raw: Tensor, finite: Tensor) -> float | None:
+def _zero_stands_alone(raw: NDArray[np.float32]) -> bool:
+    """Whether zero lies farther below all other values than noise or a photon can."""
+    others = np.where(np.isfinite(raw) & (raw > 0), raw, np.nan)
+    steps = np.abs(np.diff(others[:, ::4])).ravel()
+    if np.isfinite(steps).sum() < _FEWEST_MEASURED:
+        return False
+    second = np.nanmin(others)
+    third = np.min(others, where=others > second, initial=np.inf)
+    return bool(second > _GAP * max(third - second, np.nanmedian(steps)))
+
+
+def _padding(raw: Tensor, finite: Tensor) -> Masks:
     darkest = raw.masked_fill(~finite, torch.inf).min().item()
+    if darkest == 0 and _zero_stands_alone(raw.numpy()):
+        return Masks(0.0, is_ragged=True)
     for value in (darkest, 0.0):
         is_value = raw == value
         runs = bad_pixels.long_runs(is_value)
         # Zero counts even if these patches missed the border: other planes may have one.
         if (value == 0 or runs.any()) and not is_background(is_value, runs):
-            return value
-    return None
+            return Masks(value)
+    return Masks()
 
 
 def _spikes(patches: Tensor, present: Tensor) -> Tensor:
@@ -103,10 +117,8 @@ def prepare(patches: NDArray[Any], next_frames: NDArray[Any] | None = None) -> P
     """Raw `patches` made ready, or None if they are blank or drawn."""
     exact = np.asarray(patches, np.float64)
     raw = torch.from_numpy(exact.astype(np.float32))
-    present = raw.isfinite()
-    padding = _padding_value(raw, present)
-    if padding is not None:
-        present &= ~bad_pixels.long_runs(raw == padding)
+    masks = _padding(raw, raw.isfinite())
+    present = ~bad_pixels.absent(raw, masks)
     if present.sum() < _FEWEST_MEASURED or min(raw.shape[1:]) < 2:
         return None
     if drawings.is_a_mask(exact) or drawings.are_labels(exact):
@@ -138,6 +150,6 @@ def prepare(patches: NDArray[Any], next_frames: NDArray[Any] | None = None) -> P
         origin=float(origin),
         unit=float(unit),
         brightest=float(top),
-        masks=Masks(padding, plateau),
+        masks=replace(masks, plateau=plateau),
         next_frames=None if next_frames is None else _aligned(next_frames, pixels, origin, unit),
     )

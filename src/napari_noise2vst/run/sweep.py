@@ -129,7 +129,7 @@ class Sweep:
         if denoiser := self._denoiser(channel):
             return partial(denoiser, window, parcel)
         if self.client is None or not self._is_noisy(channel):
-            return partial(unchanged, window, parcel, self.transforms.get(channel), self.plan)
+            return partial(unchanged, window, parcel, self.plan)
         # The pixels are part of the task, so the scheduler can repeat it if a worker dies.
         task = partial(run_window, window, parcel, self._by_sample(channel), self.plan)
         result: Callable[[], Outputs] = self.client.submit(task, pure=False).result

@@ -25,6 +25,7 @@ from napari_noise2vst.steps.neighbours import Neighbour
 from napari_noise2vst.steps.pipeline import Pipeline, pipeline_for
 from napari_noise2vst.steps.stabilising import Stabilised
 from napari_noise2vst.support.progress import finish
+from napari_noise2vst.survey.colour import is_a_picture
 from napari_noise2vst.survey.frames import Frames
 from napari_noise2vst.survey.registration import Landmarks, landmarks_of
 from napari_noise2vst.vst.transform import Transform
@@ -141,18 +142,18 @@ class WindowDenoiser:
 
     def _colours(self, plane: Plane, parcel: Parcel) -> list[OtherColour]:
         """Grey and magenta repeat a sample, noise and all, which is no evidence."""
-        seen, colours = [parcel[plane].probe], []
+        seen, colours = [(parcel[plane].probe, self._pipelines[plane].transform.noise)], []
         for other in self.plan.reading.beside(plane, "S").values() if self.plan.is_rgb else ():
             probe = parcel[other].probe
-            is_new = not any(np.array_equal(probe, one, equal_nan=True) for one in seen)
+            is_new = not any(np.array_equal(probe, one, equal_nan=True) for one, _ in seen)
             if is_new and (ready := self._ready.get(other)):
-                seen.append(probe)
+                seen.append((probe, self._pipelines[other].transform.noise))
                 own, its = (self._pipelines[one].stabiliser for one in (plane, other))
                 turn = own.sign * its.sign
                 colours.append(
                     OtherColour(turn * ready.plane.noisy[0], ready.present, turn * its.span)
                 )
-        return colours
+        return colours if len(seen) == table.RGB and is_a_picture(seen) else []
 
     def _tiles(self, window: Window, region: Window) -> list[Tile]:
         return [
@@ -221,10 +222,10 @@ def _assembled(window: Window, parts: list[tuple[Window, Outputs]]) -> Outputs:
     return whole
 
 
-def unchanged(window: Window, parcel: Parcel, transform: Transform | None, plan: Plan) -> Outputs:
-    """The outputs of a channel that has no noise, or was not chosen and so has unknown noise."""
+def unchanged(window: Window, parcel: Parcel, plan: Plan) -> Outputs:
+    """The outputs of a channel that was not chosen, or where no noise was found: no error is known."""
     raw = np.array([parcel[plane].rectangle[window.inner] for plane in window.planes], np.float32)
-    error = np.broadcast_to(np.float32(np.nan if transform is None else 0), raw.shape)
+    error = np.broadcast_to(np.float32(np.nan), raw.shape)
     return {name: raw if name == "result" else error for name in plan.outputs}
 
 

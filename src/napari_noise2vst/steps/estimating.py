@@ -6,6 +6,7 @@ from functools import partial, reduce
 from operator import add
 
 from torch import Tensor
+from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.correlation import Correlation
@@ -47,7 +48,8 @@ def estimate(
     near: Neighbourhood,
     tile: Tile,
 ) -> list[Tensor]:
-    """The core of a tile of (N, H, W) `noisy` denoised, and its predicted variance."""
+    """The core of a tile of (N, H, W) `noisy` denoised, its predicted variance, and the
+    weight that its neighbours had."""
     kinds = [partial(of_neighbours, neighbours=along) for along in near.axes]
     kinds += [partial(of_other_colours, colours=near.colours)] * any(near.colours)
     wide, images = noisy[:, *tile.weighed], noisy[:, *tile.denoised]
@@ -58,5 +60,9 @@ def estimate(
         for image, others in zip(images, near.colours, strict=True)
         if denoiser.row.samples > 1
     ]
-    outputs = denoiser.estimate(images, correlation, span, evidence, rgb)
+    outputs = [*denoiser.estimate(images, correlation, span, evidence, rgb), 0 * images]
+    if near.axes:
+        weights = reduce(add, (one.weights[:, 0] for one in weighed[: len(near.axes)]))
+        weights = F.interpolate(weights, scale_factor=2.0)[:, 0]
+        outputs[2] = weights[:, *within(tile.denoised, tile.weighed)]
     return [output[:, *within(tile.core, tile.denoised)] for output in outputs]

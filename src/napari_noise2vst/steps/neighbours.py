@@ -35,6 +35,24 @@ def _weight(registration: Registration) -> float:
     return min(1.0, registration.factor**-2)  # Brightening a plane brightens its noise.
 
 
+def _matched(one: Neighbour, place: Rectangle) -> tuple[Rectangle, Tensor, Tensor | int]:
+    """The part of the rectangle that a neighbour covers, its pixels there, and which it has."""
+    by = one.registration
+    (rows, source_rows), (columns, source_columns) = map(
+        _overlap, place, (by.down, by.right), one.noisy.shape
+    )
+    pixels = (one.noisy[source_rows, source_columns] * by.factor).add_(by.offset)
+    present = 1 if one.present is None else one.present[source_rows, source_columns]
+    return (rows, columns), pixels, present
+
+
+def less(one: Neighbour, image: Tensor, place: Rectangle) -> Tensor:
+    """A neighbour less the `image` at `place`, with at most unit noise; 0 where it has nothing."""
+    (to, matched, present), difference = _matched(one, place), torch.zeros_like(image)
+    difference[to] = matched.sub_(image[to]).mul_(present * _weight(one.registration) ** 0.5)
+    return difference
+
+
 def _in_step(image: Tensor, ring: Sequence[Neighbour], place: Rectangle) -> tuple[Tensor, float]:
     """The mean of planes that cover the rectangle less `image`, and how many they count for."""
     count = sum(_weight(one.registration) for one in ring)
@@ -52,13 +70,7 @@ def _anyhow(image: Tensor, ring: Sequence[Neighbour], place: Rectangle) -> tuple
     """The same for planes that have moved, or lack pixels."""
     total, count = image.new_zeros(2, *image.shape)
     for one in ring:
-        registration, weight = one.registration, _weight(one.registration)
-        to, source = zip(
-            *map(_overlap, place, (registration.down, registration.right), one.noisy.shape),
-            strict=True,
-        )
-        matched = (one.noisy[source] * registration.factor).add_(registration.offset)
-        present = 1 if one.present is None else one.present[source]
+        (to, matched, present), weight = _matched(one, place), _weight(one.registration)
         total[to].add_(matched.mul_(present), alpha=weight)
         count[to].add_(present, alpha=weight)
     return total.div_(count.clamp(min=1e-6)).sub_(image), count

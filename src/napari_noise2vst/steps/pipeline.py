@@ -9,7 +9,7 @@ from torch import Tensor
 
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.noise import bad_pixels
-from napari_noise2vst.steps import flux, levelling, significance
+from napari_noise2vst.steps import changes, flux, levelling, significance
 from napari_noise2vst.steps.estimating import Neighbourhood, Tile, estimate, within
 from napari_noise2vst.steps.neighbours import Rectangle
 from napari_noise2vst.steps.stabilising import Stabilised, Stabiliser
@@ -42,13 +42,13 @@ class Pipeline:
     ) -> dict[str, Tensor]:
         """The named `outputs` in the image's units, over the `region` that `tiles` cover."""
         stabiliser, noisy, planes = self.stabiliser, planes.noisy, planes[:, *region]
-        denoised, variance = noisy.new_empty(2, *planes.noisy.shape)
+        denoised, variance, weight = noisy.new_empty(3, *planes.noisy.shape)
         for tile in tiles:
             place = within(tile.core, region)
-            denoised[:, *place], variance[:, *place] = estimate(
+            denoised[:, *place], variance[:, *place], weight[:, *place] = estimate(
                 denoiser, noisy, self.correlation, stabiliser.span, near, tile
             )
-        denoised = self._give_back(planes, denoised, variance)
+        self._give_back(planes.noisy, denoised, variance, weight, near, region)
         expected, deviation = stabiliser.inverse(denoised, planes)
         # A colour network is chosen for the paper's figures, which colour noise would spoil.
         near_share = denoiser.row.samples == 1 and flux.near_share(
@@ -72,8 +72,16 @@ class Pipeline:
                 found[name] = sigma.masked_fill_(~planes.raw.isfinite(), torch.nan)
         return {name: found[name] for name in outputs}
 
-    def _give_back(self, planes: Stabilised, denoised: Tensor, variance: Tensor) -> Tensor:
-        return denoised
+    def _give_back(
+        self,
+        noisy: Tensor,
+        denoised: Tensor,
+        variance: Tensor,
+        weight: Tensor,
+        near: Neighbourhood,
+        region: Rectangle,
+    ) -> None:
+        """Change `denoised` and its `variance` in place; the neighbours had that `weight`."""
 
     def _keep_flux(
         self, planes: Stabilised, expected: Tensor, deviation: Tensor, near_share: Tensor | float
@@ -100,9 +108,19 @@ class GuardedPipeline(Pipeline):
         masked = missing | bad_pixels.plateaus(raw, masks.plateau)
         return Stabilised(raw, working, noisy, missing, masked, undo)
 
-    def _give_back(self, planes: Stabilised, denoised: Tensor, variance: Tensor) -> Tensor:
-        significance.give_back(planes.noisy, denoised, variance, self.correlation)
-        return denoised
+    def _give_back(
+        self,
+        noisy: Tensor,
+        denoised: Tensor,
+        variance: Tensor,
+        weight: Tensor,
+        near: Neighbourhood,
+        region: Rectangle,
+    ) -> None:
+        for along in near.axes:
+            for *plane, neighbours in zip(noisy, denoised, variance, weight, along, strict=True):
+                changes.give_back(*plane, neighbours, region, self.correlation.coarse_deviation)
+        significance.give_back(noisy, denoised, variance, self.correlation)
 
     def _keep_flux(
         self, planes: Stabilised, expected: Tensor, deviation: Tensor, near_share: Tensor | float

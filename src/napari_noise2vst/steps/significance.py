@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.networks.layers import halved
+from napari_noise2vst.steps.changes import ramp
 
 _SIDE, _STEP = 16, 8
 HALO = _SIDE
@@ -43,10 +44,6 @@ def _tables(correlation: Correlation, device: torch.device) -> tuple[Tensor, ...
     )
 
 
-def _ramp(values: Tensor, ends: tuple[float, float]) -> Tensor:
-    return ((values - ends[0]) / (ends[1] - ends[0])).clamp_(0, 1)
-
-
 def _in_steps(images: Tensor) -> Tensor:
     return images.view(len(images), -1, _STEP, images.shape[2] // _STEP, _STEP)
 
@@ -59,14 +56,14 @@ def give_back(noisy: Tensor, denoised: Tensor, variance: Tensor, correlation: Co
     """Change `denoised` and its predicted `variance` in place."""
     height, width = noisy.shape[1:]
     padding = (_STEP, _STEP + -width % _STEP, _STEP, _STEP + -height % _STEP)
-    denoised.lerp_(noisy, _ramp(variance, _UNSURE))
+    denoised.lerp_(noisy, ramp(variance, _UNSURE))
     padded, predicted = (F.pad(images, padding, mode="replicate") for images in (noisy, variance))
     removed = F.pad(noisy - denoised, padding)
     highest = F.max_pool2d(_in_steps(padded).amax(2).amax(3), 2, 1)
     spread = highest + F.max_pool2d(-_in_steps(padded).amin(2).amin(3), 2, 1)
     distrust, steep = (
-        _ramp(F.avg_pool2d(halved(halved(predicted)), 4, 2), _OF_NO_USE),
-        _ramp(spread, _STEEP),
+        ramp(F.avg_pool2d(halved(halved(predicted)), 4, 2), _OF_NO_USE),
+        ramp(spread, _STEEP),
     )
     examined = (steep + distrust > 0) | (
         F.max_pool2d(halved(halved(removed.square())), 4, 2) > _SUSPECT
@@ -77,7 +74,7 @@ def give_back(noisy: Tensor, denoised: Tensor, variance: Tensor, correlation: Co
     chosen = examined.nonzero(as_tuple=True)
     raw, taken, before = (_blocks(images)[chosen] for images in (padded, removed, predicted))
     steep, distrust, least = (
-        part[chosen][:, None, None] for part in (steep, distrust, _ramp(spread, _TOO_STEEP))
+        part[chosen][:, None, None] for part in (steep, distrust, ramp(spread, _TOO_STEEP))
     )
 
     def filtered(blocks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -89,7 +86,7 @@ def give_back(noisy: Tensor, denoised: Tensor, variance: Tensor, correlation: Co
         return torch.fft.ifft2(spectrum * gain).real, passed, peak
 
     change, passed, peak = filtered(taken)
-    weight = _ramp(peak, _SIGNIFICANT).maximum(steep)
+    weight = ramp(peak, _SIGNIFICANT).maximum(steep)
     change, added = change * weight, passed * (1 - before) * weight
     alone, passed, _ = filtered(centred := raw - raw.mean((1, 2), keepdim=True))
     change = change.lerp(alone + (taken - centred) * window, distrust) * window

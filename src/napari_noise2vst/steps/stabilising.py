@@ -62,7 +62,7 @@ class Stabiliser:
             working = (raw - self.origin).div_(self.unit)
         else:  # Subtracting in float64 keeps noise that sits on a huge offset.
             working = self._tensor((np.asarray(planes, np.float64) - self.origin) / self.unit)
-        missing = bad_pixels.absent(raw, self.transform.masks.padding)
+        missing = bad_pixels.absent(raw, self.transform.masks)
         return raw, bad_pixels.overwritten(working, missing, 0).clamp_(-_EXTREME, _EXTREME), missing
 
     def noise_at(self, working: Tensor) -> Tensor:

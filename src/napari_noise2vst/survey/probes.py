@@ -27,7 +27,7 @@ def searched(rows: range, columns: range) -> list[Place]:
     return list(itertools.product(along[0], along[1]))
 
 
-def _sums(values: NDArray[Any], side: int) -> NDArray[np.float64]:
+def binned(values: NDArray[Any], side: int) -> NDArray[np.float64]:
     height, width = (size // side for size in values.shape)
     rows = values[: height * side, : width * side].reshape(height, side, width * side)
     return np.asarray(rows.sum(1, np.float64).reshape(height, width, side).sum(2))
@@ -36,9 +36,9 @@ def _sums(values: NDArray[Any], side: int) -> NDArray[np.float64]:
 def _structure(pixels: NDArray[Any]) -> NDArray[np.float64]:
     """In each cell, how much its bins differ from the next, in which a hot pixel counts little."""
     with np.errstate(invalid="ignore"):
-        binned = _sums(pixels, _BIN)
-        steps = np.abs(binned - np.pad(binned, (1, 0), "edge")[:-1, :-1])
-    return _sums(np.sqrt(np.nan_to_num(steps, posinf=0)), _CELL // _BIN) ** 2
+        bins = binned(pixels, _BIN)
+        steps = np.abs(bins - np.pad(bins, (1, 0), "edge")[:-1, :-1])
+    return binned(np.sqrt(np.nan_to_num(steps, posinf=0)), _CELL // _BIN) ** 2
 
 
 def specimen_place(stack: Stack, planes: Sequence[Plane], areas: list[Place]) -> Place:

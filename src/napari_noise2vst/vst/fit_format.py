@@ -33,7 +33,10 @@ def _from_version_2(entry: Entry, recipe: str) -> Entry:
         noise |= {"levels": profile["levels"], "variances": np.square(profile["deviations"])}
     bayer = [np.ptp(entry["values"]) / np.ptp(site["values"]) for site in entry["sites"]]
     noise |= {"correlation": entry["correlation"], "fine": profile, "bayer": bayer}
-    masks = entry["guards"] and entry["guards"] | {"spikes": not entry["patterned"]}
+    masks = entry["guards"] and entry["guards"] | {
+        "is_ragged": False,
+        "spikes": not entry["patterned"],
+    }
     return entry | {"masks": masks, "noise": noise | {"frame_range": entry["plane_levels"]}}
 
 
@@ -85,7 +88,12 @@ def encode(transform: Transform) -> Entry:
         "noise": _encode_noise(transform.noise),
         "masks": None
         if masks == Masks()
-        else {"padding": masks.padding, "plateau": masks.plateau, "spikes": masks.spikes},
+        else {
+            "padding": masks.padding,
+            "plateau": masks.plateau,
+            "is_ragged": masks.is_ragged,
+            "spikes": masks.spikes,
+        },
         "noiseless": transform.noiseless,
         "inverted": transform.inverted,
     }
@@ -153,7 +161,9 @@ def _decode_noise(entry: Entry) -> NoiseModel:
 def decode(entry: Entry, recipe: str) -> Transform:
     if (masks := entry["masks"]) is not None:
         padding = None if masks["padding"] is None else float(masks["padding"])
-        masks = Masks(padding, float(masks["plateau"]), bool(masks["spikes"]))
+        masks = Masks(
+            padding, float(masks["plateau"]), bool(masks["is_ragged"]), bool(masks["spikes"])
+        )
     transform = Transform(
         knots=_numbers("knots", entry["knots"], KNOTS, rising=True),
         values=_numbers("values", entry["values"], KNOTS, rising=True),
