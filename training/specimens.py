@@ -93,7 +93,7 @@ def _undersampled(dice: Dice, library: Image, side: int) -> Image:
 def _beads(dice: Dice, side: int, density: float, width: float) -> Image:
     finer = 1 if dice.happens(0.3) else 2
     count, size = max(1, int(density * side**2)), finer * side
-    heights = np.exp(dice.log_between(0.05, 0.8) * dice.white(count)) if dice.happens(0.8) else None
+    heights = np.exp(dice.log_between(0.05, 0.8) * dice.white(count)) if dice.happens(0.7) else None
     points = np.bincount(dice.random.integers(size**2, size=count), heights, size**2)
     beads = ndimage.gaussian_filter(points.reshape(size, size).astype("f4"), finer * width)
     return beads[::finer, ::finer] * (2 * np.pi * (finer * width) ** 2)
@@ -149,7 +149,7 @@ def _outline(dice: Dice, side: int) -> Image:
 
 def specimen(dice: Dice, library: Image, side: int, is_in_a_series: bool) -> Image:
     """The photons that each pixel expects."""
-    shares = {_ordinary: 43, _undersampled: 21, _spots: 14, _carpet: 13, _plain: 9}
+    shares = {_ordinary: 42, _undersampled: 21, _spots: 14, _carpet: 15, _plain: 9}
     make = dice.one_of(shares | {still_grain: 10 * is_in_a_series})
     scene = make(dice, library, side).astype("f4")
     if make is not _carpet and dice.happens(0.25):
@@ -162,7 +162,7 @@ def specimen(dice: Dice, library: Image, side: int, is_in_a_series: bool) -> Ima
     bright = {_ordinary: 0.15, _plain: 0.3, _spots: 0.5}.get(make, 0.65)
     ranges = {(0.01, 1): 0.2 * (1 - bright), (1, 150): 0.8 * (1 - bright), (100, 3e4): bright}
     scene = scene.clip(0) * dice.log_between(*dice.one_of(ranges))
-    if dice.happens(0.07):
+    if dice.happens(0.09):
         scene = scene * dice.happens(0.3) + dice.log_between(1, 500)
         scene += _faint_spots(dice, side, scene)
     light = torch.from_numpy(scene.astype("f4"))

@@ -14,6 +14,7 @@ from safetensors.torch import save_file
 from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional as F
+from torch.utils.data import DataLoader, IterableDataset
 
 from batches import library_of
 from cameras import recorded
@@ -32,8 +33,9 @@ MARGIN = 4
 SIDES = {128: 16, 64: 2, 32: 0.6, 192: 1.4}  # With their shares of the batches.
 BATCH_PIXELS, USES = 12 * 128**2, 3
 WARM_UP, DECAYING_SHARE = 100, 0.7
-# Taking structure for noise is far worse than leaving noise, so beyond chance it costs more.
-CHANCE, EXTRA_COST = 0.15, 2.5
+# In log variance. Too much by more than this erases structure, which is far worse than to leave
+# noise; and far too little is hardly worse than too little.
+HARMLESS, EXTRA_COST = 0.35, 4.0
 Example = dict[str, Tensor]
 
 
@@ -79,6 +81,15 @@ def example(dice: Dice, library: Image, side: int) -> Example:
     return vars(blocks) | {"target": target, "lags": _lags(frame - truth, variances)}
 
 
+class Batches(IterableDataset):
+    def __init__(self, seed: int, library: Image) -> None:
+        self.seed, self.library = seed, library
+
+    def __iter__(self) -> Iterator[Example]:
+        torch.manual_seed(self.seed)
+        return batches(Dice(self.seed), self.library)
+
+
 def batches(dice: Dice, library: Image) -> Iterator[Example]:
     """Each example is used a few times, from a pool for each size."""
     pools: dict[int, list[Example]] = {side: [] for side in SIDES}
@@ -93,16 +104,14 @@ def batches(dice: Dice, library: Image) -> Iterator[Example]:
         yield {name: torch.cat([one[name] for one in chosen]) for name in chosen[0]}
 
 
-def _cost(excess: Tensor, chance: float) -> Tensor:
-    return (
-        F.smooth_l1_loss(excess, 0 * excess, reduction="none", beta=chance / 4)
-        + EXTRA_COST * (excess - chance).relu()
-    )
+def _cost(excess: Tensor, harmless: float) -> Tensor:
+    size = F.smooth_l1_loss(excess, 0 * excess, reduction="none", beta=harmless / 10)
+    return size.log1p() + EXTRA_COST * (excess - harmless).relu()
 
 
 def _misfit(reading: Reading, target: Tensor, varies: Tensor) -> Tensor:
     """A lopsided Laplace likelihood. The weights keep easy blocks from crowding out the rest."""
-    cost, error = _cost(reading.log_share - target, CHANCE), reading.log_error.exp()
+    cost, error = _cost(reading.log_share - target, HARMLESS), reading.log_error.exp()
     weights = varies / (varies.sum((1, 2), keepdim=True) + 10) / len(varies)
     likelihood = (cost / error + reading.log_error) * error.detach().sqrt()
     return torch.stack([(likelihood * weights).sum(), (cost.detach() * weights).sum()])
@@ -116,8 +125,8 @@ def losses(network: NoiseEstimator, batch: Example) -> Tensor:
     reading, found = network(features, blocks, len(target))
     local = network.locally(features, lags + 0.02 * torch.randn_like(lags))
     together, alone = (_misfit(one, target, blocks.varies) for one in (reading, local))
-    of_lags = _cost(found - lags, CHANCE / 2).mean()
-    return torch.stack([together[0] + 0.3 * alone[0] + 6 * of_lags, together[1], alone[1], of_lags])
+    of_lags = _cost(found - lags, HARMLESS / 3).mean()
+    return torch.stack([together[0] + 0.3 * alone[0] + 8 * of_lags, together[1], alone[1], of_lags])
 
 
 def train(output: Path, seed: int, steps: int, scenes: int, save_every: int) -> None:
@@ -133,11 +142,12 @@ def train(output: Path, seed: int, steps: int, scenes: int, save_every: int) -> 
     for first in range(state["steps"], steps, save_every):
         started, total = time.monotonic(), torch.zeros(4)
         torch.manual_seed(seed + 1 + first)
-        optimiser, source = Muon(network, False), batches(Dice(seed + 1 + first), library)
+        optimiser = Muon(network, False)
+        source = iter(DataLoader(Batches(seed + 1 + first, library), None, num_workers=1))
         for step in (stage := range(first + 1, min(first + save_every, steps) + 1)):
             found = losses(network, next(source))
             pace = min(step / WARM_UP, 1, (1 - step / (steps + 1)) / DECAYING_SHARE)
-            optimiser.step([optimiser.gradient(found[0])], 2 * pace)
+            optimiser.step([optimiser.gradient(found[0])], 1.5 * pace)
             total += found.detach().nan_to_num() / len(stage)
         state |= {"weights": network.state_dict(), "steps": stage[-1]}
         torch.save(state, draft := checkpoint.with_suffix(".partial"))

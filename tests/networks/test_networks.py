@@ -43,7 +43,9 @@ def test_gradients_reach_the_image_but_not_the_weights(denoiser):
     image = torch.randn(1, 16, 16, requires_grad=True)
     denoiser(image, Correlation(), SPAN).square().sum().backward()
     assert image.grad.abs().sum() > 0
-    assert all(weight.grad is None for weight in denoiser.network.parameters())
+    assert all(
+        weight.grad is None for weight in getattr(denoiser, "network", denoiser.gated).parameters()
+    )
 
 
 def test_nothing_beyond_the_stated_halo_matters(denoiser):

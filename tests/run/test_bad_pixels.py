@@ -197,3 +197,12 @@ def test_a_few_hundredths_of_a_photon_a_pixel_are_denoised(seed):
     result = n2v.denoise(counts)
     assert gain_db(result, counts, truth) > 6
     assert result.mean() == pytest.approx(counts.mean(), rel=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_ragged_mask_over_an_offset_stays_empty_and_darkens_nothing(seed):
+    noisy, truth = noisy_cells(seed=seed)
+    mask = ndimage.gaussian_filter(noisy, 0.7) > np.median(noisy)
+    result = n2v.denoise(noisy * mask)
+    assert not result[~mask].any()
+    assert gain_db(result, noisy, truth, mask) > 5

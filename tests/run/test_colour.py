@@ -17,7 +17,7 @@ from napari_noise2vst.vst import paper
 from scenes import gain_db, light, rms
 from verdicts import Verdicts
 
-STAINED = light()[:192, :192, None] * [0.7, 1, 0.5]
+STAINED = np.exp(-light()[:192, :192, None] * [1.2, 2, 0.8])  # A section, in transmitted light.
 MERGED = np.moveaxis(cells(192)[0], 0, -1)
 
 
@@ -48,6 +48,11 @@ def test_no_merged_fluorescence_channel_is_worse_than_alone(mixture):
     for sample in range(3):
         together, apart = (gain_db(one, noisy, truth, (..., sample)) for one in results)
         assert together > apart - 0.1
+
+
+def test_fluorescence_saved_as_rgb_is_denoised_as_channels_however_much_they_share():
+    noisy = expose(light()[:192, :192, None] ** 2 * [0.7, 1, 0.5] + 0.3 * MERGED)[0]
+    np.testing.assert_allclose(*together_and_apart(noisy), atol=0.01)
 
 
 @pytest.mark.parametrize("height", [3, 10, 100])

@@ -17,7 +17,7 @@ from napari_noise2vst.run import sweep
 from napari_noise2vst.run.job import Job
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.specimen import expose
-from napari_noise2vst.steps.pipeline import GuardedPipeline
+from napari_noise2vst.steps.pipeline import Pipeline
 from napari_noise2vst.support.progress import finish
 from scenes import Counting, light, noisy_cells, noisy_stack, rms
 
@@ -95,7 +95,7 @@ def test_a_lazy_result_refuses_a_wrong_fit_when_computed(vst):
 def test_tiles_shrink_when_memory_runs_out(vst, monkeypatch):
     strip = np.tile(AWKWARD[:96], 4)
     image, whole, sizes = np.stack([strip] * 2), n2v.denoise(strip, vst), []
-    run = GuardedPipeline.stabilise
+    run = Pipeline.stabilise
 
     def small_card(self, blocks):
         sizes.append(blocks.size)
@@ -103,7 +103,7 @@ def test_tiles_shrink_when_memory_runs_out(vst, monkeypatch):
             raise torch.OutOfMemoryError("CUDA out of memory")
         return run(self, blocks)
 
-    monkeypatch.setattr(GuardedPipeline, "stabilise", small_card)
+    monkeypatch.setattr(Pipeline, "stabilise", small_card)
     assert_same(n2v.denoise(image, vst, axes="PYX"), [whole, whole])
     assert strip.size in sizes and sizes.count(strip.size) <= 2
 

@@ -12,10 +12,11 @@ from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.model import NoiseModel
 from napari_noise2vst.run import plan
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.steps import flux, levelling, significance
+from napari_noise2vst.steps import changes, flux, levelling, significance
 from napari_noise2vst.steps.neighbours import Neighbour, of_neighbours
-from napari_noise2vst.steps.pipeline import pipeline_for
+from napari_noise2vst.steps.pipeline import Pipeline
 from napari_noise2vst.survey import registration
+from napari_noise2vst.survey.registration import Registration
 from scenes import noisy_cells
 
 CUT = 128
@@ -63,8 +64,19 @@ def test_bad_pixels(vst, beyond):
     # Zeros are a border only in a run of 16, and that decides what fills the hole beside them.
     image[:, 60:120, CUT - beyond : CUT + 20] = np.nan
     image[:, 90, CUT - beyond - 16 : CUT - beyond] = 0
-    pipeline = pipeline_for(vst.transforms[0], torch.device("cpu"))
+    pipeline = Pipeline(vst.transforms[0], torch.device("cpu"))
     assert_needs_its_halo(lambda raw: pipeline.stabilise(raw.numpy()).noisy, bad_pixels.HALO, image)
+
+
+def test_changes():
+    def step(scene, frames):
+        denoised, whole = scene[0], (slice(0, 64), slice(0, scene.shape[2]))
+        others = [Neighbour(n, Registration(), one, None) for n, one in enumerate(frames[1:], 1)]
+        changes.give_back(frames[0], denoised, 0 * denoised, 0 * denoised + 9, others, whole, 1)
+        return denoised
+
+    frames = torch.randn(9, 64, 256, generator=torch.Generator().manual_seed(1))
+    assert_needs_its_halo(step, changes.HALO, 2 * OTHER, 2 * OTHER + 1.7 * frames)
 
 
 def test_colour():
@@ -92,7 +104,7 @@ def halo_read():
 @pytest.mark.parametrize(
     ("home", "name"),
     [
-        *((step, "HALO") for step in (flux, significance, levelling, bad_pixels)),
+        *((step, "HALO") for step in (changes, flux, significance, levelling, bad_pixels)),
         (plan, "COARSE_HALO"),
         (registration, "FARTHEST"),
     ],

@@ -123,7 +123,7 @@ def test_the_uncertainty_of_what_was_not_denoised():
     image = np.stack([noisy_cells()[0], np.ones((256, 256)), noisy_cells()[0]])
     image[0, 5, 5] = np.nan
     sigma = n2v.uncertainty(image, channels=[0, 1])
-    assert np.isnan(sigma[0]).sum() == 1 and not sigma[1].any() and np.isnan(sigma[2]).all()
+    assert np.isnan(sigma[0]).sum() == 1 and np.isnan(sigma[1:]).all()
 
 
 def test_every_input_that_once_failed_reaches_its_right_value(data):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+import changes
 import napari_noise2vst as n2v
 import series as benchmark
 from napari_noise2vst.specimen import cells, expose
@@ -153,3 +154,10 @@ def test_the_published_network_stays_plane_by_plane(published_ffdnet):
         n2v.denoise(noisy, axes="TYX", denoiser="ffdnet", neighbours=used) for used in (True, False)
     ]
     np.testing.assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("kind", "memory"), [("position", 0), ("height", 0), ("position", 3)])
+def test_motion_and_flicker_that_the_raw_frames_show_are_kept(kind, memory, seed):
+    share, error = changes.kept(kind, 3, memory, seed=seed)
+    assert share > 85 and error < 1.1

@@ -9,13 +9,13 @@ import torch.fx.experimental._config
 
 import napari_noise2vst as n2v
 from napari_noise2vst.networks.builtin import BuiltinNetwork
-from napari_noise2vst.networks.contract import GatedDenoiser
+from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.table import NETWORKS
 from napari_noise2vst.noise.estimate import estimate_noise
 from napari_noise2vst.steps.colours import OtherColour
 from napari_noise2vst.steps.estimating import Neighbourhood, Tile
 from napari_noise2vst.steps.neighbours import Neighbour
-from napari_noise2vst.steps.pipeline import pipeline_for
+from napari_noise2vst.steps.pipeline import Pipeline
 from napari_noise2vst.survey.registration import Registration
 from napari_noise2vst.vst import paper
 from napari_noise2vst.vst.refinement import Refinement
@@ -34,7 +34,7 @@ GPUS = [
 @pytest.fixture
 def dataless():
     """Reading a value back from it fails, and so does mixing it with the CPU's tensors."""
-    return GatedDenoiser(BuiltinNetwork().requires_grad_(False).to(META), META, NETWORKS["builtin"])
+    return Denoiser(BuiltinNetwork().requires_grad_(False).to(META), META, NETWORKS["builtin"])
 
 
 def test_a_fast_step_stays_on_the_device_and_never_waits_for_it(dataless):
@@ -54,9 +54,7 @@ def test_paper_steps_stay_on_the_device_until_they_report(dataless, monkeypatch)
 @pytest.mark.parametrize("bayer", [(), (1, 2, 2, 1)])
 @torch.fx.experimental._config.patch(meta_nonzero_assume_all_nonzero=True)
 def test_denoising_stays_on_the_device(dataless, vst, bayer, monkeypatch):
-    pipeline = pipeline_for(
-        replace(vst.transforms[0], noise=replace(vst.noise[0], bayer=bayer)), META
-    )
+    pipeline = Pipeline(replace(vst.transforms[0], noise=replace(vst.noise[0], bayer=bayer)), META)
     monkeypatch.setattr(torch.Tensor, "any", lambda _: True)  # Takes every branch that waits.
     planes = pipeline.stabilise(noisy_stack(2, size=37))
     beside = [

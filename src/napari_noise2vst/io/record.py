@@ -77,7 +77,7 @@ def methods_text(record: Mapping[str, Any]) -> str:
         else "Each plane was denoised alone."
     )
     if "S" in record["axes"] and len(record["channels"]) > 1:
-        together = "The samples of each colour image were denoised together."
+        together = "Where an image was a true colour picture, its samples were denoised together."
         planes = f"{together} {planes}" if record["neighbours"] else together
     blend = f" The result was blended with the raw image at a strength of {record['strength']:g}."
     return (

@@ -1,6 +1,5 @@
 """The one contract: images with noise of unit deviation in; an estimate and its variance out."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -45,10 +44,10 @@ class InColour:
 
 
 @dataclass(frozen=True)
-class Denoiser(ABC):
-    """A frozen network on its device."""
+class Denoiser:
+    """A frozen network on its device, which works at any offset and is told the correlation."""
 
-    network: torch.nn.Module
+    gated: BuiltinNetwork
     device: torch.device
     row: Network
 
@@ -61,52 +60,24 @@ class Denoiser(ABC):
         batch = pad_to_grid(images).unflatten(0, (-1, self.row.samples))
         return self._run(batch, correlation, span).flatten(0, 1)[:, :height, :width]
 
-    @abstractmethod
-    def _run(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor: ...
-
-    @abstractmethod
-    def weigh(
-        self, images: Tensor, differences: Tensor, counts: Tensor, correlation: Correlation
-    ) -> Evidence:
-        """What candidates say of the (N, H, W) `images`; two are an RGB image's other samples."""
-
-    @abstractmethod
-    def estimate(
-        self,
-        images: Tensor,
-        correlation: Correlation,
-        span: Tensor,
-        evidence: Evidence | None = None,
-        in_colour: Sequence[InColour] = (),
-    ) -> tuple[Tensor, Tensor]:
-        """The denoised (N, H, W) `images`, and each pixel's predicted variance.
-
-        Values may lie far outside `span`. A colour network needs each image `in_colour`.
-        """
-
-
-class GatedDenoiser(Denoiser):
-    """Trained in units of the noise, at any offset, and told the correlation."""
-
     def _run(self, images: Tensor, correlation: Correlation, span: Tensor) -> Tensor:
         return self._with_variance(images, correlation)[0]
 
     def _code(self, correlation: Correlation) -> Tensor:
-        assert isinstance(self.network, BuiltinNetwork)
-        return self.network.encode(_lags(correlation, self.device))
+        return self.gated.encode(_lags(correlation, self.device))
 
     def _with_variance(
         self, images: Tensor, correlation: Correlation, evidence: Evidence | None = None
     ) -> tuple[Tensor, Tensor]:
         with reduced_precision(self.device):
-            outputs: tuple[Tensor, Tensor] = self.network(images, self._code(correlation), evidence)
+            outputs: tuple[Tensor, Tensor] = self.gated(images, self._code(correlation), evidence)
         return outputs
 
     def weigh(
         self, images: Tensor, differences: Tensor, counts: Tensor, correlation: Correlation
     ) -> Evidence:
-        assert isinstance(self.network, BuiltinNetwork)
-        gate = self.network.gate_for(counts.shape[1])
+        """What candidates say of the (N, H, W) `images`; two are an RGB image's other samples."""
+        gate = self.gated.gate_for(counts.shape[1])
         with reduced_precision(self.device):
             evidence: Evidence = gate(
                 pad_to_grid(images)[:, None], differences, counts, self._code(correlation)
@@ -121,6 +92,10 @@ class GatedDenoiser(Denoiser):
         evidence: Evidence | None = None,
         in_colour: Sequence[InColour] = (),
     ) -> tuple[Tensor, Tensor]:
+        """The denoised (N, H, W) `images`, and each pixel's predicted variance.
+
+        Values may lie far outside `span`. A colour network needs each image `in_colour`.
+        """
         height, width = images.shape[-2:]
         result, log_variance = (
             output[:, 0, :height, :width]
@@ -132,15 +107,13 @@ class GatedDenoiser(Denoiser):
 
 @dataclass(frozen=True)
 class PublishedDenoiser(Denoiser):
-    """Trained on independent noise up to `largest_sigma` in images from 0 to 1."""
+    """Trained on independent noise up to `largest_sigma` in images from 0 to 1.
+
+    It predicts no variance, so it takes the gated network's and adds their disagreement.
+    """
 
     largest_sigma: float
-    guide: Denoiser  # It predicts no variance, so it borrows one and adds their disagreement.
-
-    def weigh(
-        self, images: Tensor, differences: Tensor, counts: Tensor, correlation: Correlation
-    ) -> Evidence:
-        return self.guide.weigh(images, differences, counts, correlation)
+    network: torch.nn.Module
 
     def estimate(
         self,
@@ -150,7 +123,7 @@ class PublishedDenoiser(Denoiser):
         evidence: Evidence | None = None,
         in_colour: Sequence[InColour] = (),
     ) -> tuple[Tensor, Tensor]:
-        other, variance = self.guide.estimate(images, correlation, span, evidence)
+        other, variance = super().estimate(images, correlation, span, evidence)
         if self.row.samples == 1:
             own = self._covering(images, correlation, span)
         else:

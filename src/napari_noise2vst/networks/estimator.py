@@ -16,6 +16,7 @@ BLOCK, STRIDE = 16, 8
 LEAST_SHARE = 1e-5  # Of a block's fine detail, that noise can be told to be.
 _WIDTH, _BINS = 64, 8
 _BANDS = 40
+_AROUND = ((0, 1), (1, 0), (1, 1), (1, -1), (0, 2), (2, 0))
 _FLOOR = 0.003  # Of the typical fine detail: a blank block has no scale of its own.
 
 
@@ -40,8 +41,9 @@ def _blocks(images: Tensor) -> Tensor:
 def block_means(images: Tensor) -> Tensor:
     """Of (N, H, W) `images`, weighted as their power spectra are."""
     weights = _tables()[0].square().sum(0).to(images)
-    rows: Tensor = images.unfold(-1, BLOCK, STRIDE) @ weights
-    return rows.unfold(-2, BLOCK, STRIDE) @ weights
+    rows = images.unfold(-1, BLOCK, STRIDE) @ weights
+    means: Tensor = rows.unfold(-2, BLOCK, STRIDE) @ weights
+    return means
 
 
 def _power(images: Tensor, means: Tensor) -> Tensor:
@@ -55,6 +57,19 @@ def _blurred(images: Tensor) -> Tensor:
     return (rows[..., :-2] + rows[..., 2:]).add_(rows[..., 1:-1], alpha=2).div_(16)
 
 
+def _peak_shapes(bumps: Tensor) -> Tensor:
+    """How high each block's peaks are, and their surroundings: a photon has none, a spot has."""
+    (height, width), padded = bumps.shape[1:], F.pad(bumps, (2, 2, 2, 2))
+    cubes = bumps.relu().pow_(3)
+
+    def beside(y: int, x: int) -> Tensor:
+        return padded[:, 2 + y : 2 + y + height, 2 + x : 2 + x + width]
+
+    peaks = block_means(cubes * bumps).add_(0.1)
+    around = (block_means(cubes * (beside(y, x) + beside(-y, -x))) / peaks for y, x in _AROUND)
+    return torch.stack([peaks.log() / 2, block_means(bumps.pow(3)).asinh_(), *around], 3)
+
+
 @dataclass(frozen=True)
 class Blocks:
     """What the network is shown of (N, H, W) patches, for (N, h, w) overlapping blocks."""
@@ -63,7 +78,7 @@ class Blocks:
     detail: Tensor  # The variance of white noise with as much fine detail.
     varies: Tensor
     pixels: Tensor  # (N, 2, H, W): the fine and the middling detail, over the former's deviation.
-    spectra: Tensor  # (N, h, w, frequencies and bands), over `detail`, as logarithms.
+    spectra: Tensor  # (N, h, w, many): log power over `detail`, and the shape of the peaks.
     between_frames: Tensor  # (N, h, w, bands and a flag): the difference's power over the frame's.
     standing: Tensor  # (N, h, w, 4): how bright and how rough a block is among the others.
     bins: Tensor  # (N, h, w, bins): its share in each bin of brightness.
@@ -107,6 +122,7 @@ class Blocks:
         of_cells = F.avg_pool2d(F.pad(detail, (1, 1, 1, 1), mode="replicate"), 2, 1)
         scale = F.interpolate(of_cells.rsqrt_()[:, None], scale_factor=STRIDE, mode="bilinear")
         pixels = torch.stack([patches - smooth, smooth - _blurred(_blurred(smooth))], 1).mul_(scale)
+        pixels.clamp_(-12, 12)
 
         ranked = means[judged].sort().values
         dark, bright = ranked[len(ranked) // 50], ranked[-1 - len(ranked) // 200]
@@ -119,8 +135,8 @@ class Blocks:
             means,
             detail,
             varies,
-            pixels.clamp_(-12, 12),
-            spectra.mul_(0.4),
+            pixels,
+            torch.cat([spectra.mul_(0.4), _peak_shapes(pixels.sum(1))], 3),
             between_frames,
             torch.stack(standing, 3),
             (1 - apart.abs()).clamp_(min=0) * judged[..., None],
@@ -180,7 +196,7 @@ class NoiseEstimator(nn.Module):
             nn.ReLU(inplace=True),
             nn.Conv2d(48, _WIDTH, 2),
         )
-        self.from_spectra = _mlp(BLOCK * (BLOCK // 2 + 1) + _BANDS, _WIDTH)
+        self.from_spectra = _mlp(BLOCK * (BLOCK // 2 + 1) + _BANDS + 2 + len(_AROUND), _WIDTH)
         self.around = nn.Conv2d(_WIDTH, _WIDTH, 3, padding=1, padding_mode="replicate")
         self.mixed, self.local = _mlp(_WIDTH, _WIDTH), _mlp(_WIDTH + 4, 2)
         self.from_the_rest = nn.Linear(_BANDS + 5, _WIDTH)

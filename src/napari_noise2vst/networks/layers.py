@@ -1,10 +1,12 @@
-"""Layers that the built-in network's two parts share."""
+"""Layers and small operations on images that the networks and the steps share."""
+
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-CODE_SIZE = 32
+CODE_SIZE, CELL = 32, 4
 _CAN_FUSE = (
     torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
 )
@@ -19,6 +21,19 @@ def halved(images: Tensor) -> Tensor:
     height, width = (size // 2 * 2 for size in images.shape[-2:])
     rows = images[..., :height:2, :width] + images[..., 1:height:2, :width]
     return (rows[..., ::2] + rows[..., 1::2]).mul_(0.25)
+
+
+def cell_sums(images: Tensor) -> Tensor:
+    """The sum of each `CELL` x `CELL` block, of which the last may be smaller."""
+    height, width = images.shape[-2:]
+    if height % CELL or width % CELL:
+        images = F.pad(images, (0, -width % CELL, 0, -height % CELL))
+    rows: Tensor = images.unflatten(-2, (-1, CELL)).sum(-2)
+    return reduce(torch.add, (rows[..., n::CELL] for n in range(CELL)))
+
+
+def ramp(values: Tensor, ends: tuple[float, float]) -> Tensor:
+    return ((values - ends[0]) / (ends[1] - ends[0])).clamp_(0, 1)
 
 
 def in_quarters(images: Tensor) -> Tensor:

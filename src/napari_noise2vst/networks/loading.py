@@ -8,7 +8,8 @@ from pathlib import Path
 import torch
 
 from napari_noise2vst.networks import weights
-from napari_noise2vst.networks.contract import Denoiser, GatedDenoiser, PublishedDenoiser
+from napari_noise2vst.networks.builtin import BuiltinNetwork
+from napari_noise2vst.networks.contract import Denoiser, PublishedDenoiser
 from napari_noise2vst.networks.devices import choose_device, repeatable
 from napari_noise2vst.networks.estimator import NoiseEstimator
 from napari_noise2vst.networks.table import DEFAULT, ESTIMATOR, Network, network_for
@@ -25,11 +26,12 @@ def _load(row: Network, path: Path, modified: int, device: torch.device) -> Deno
         layout = torch.contiguous_format if device.type == "mps" else torch.channels_last
         network.to(device, memory_format=layout)  # type: ignore[call-overload]
     if row.largest_sigma is None:
-        return GatedDenoiser(network, device, row)
+        assert isinstance(network, BuiltinNetwork)
+        return Denoiser(network, device, row)
     for layer in network.modules():
         layer.register_forward_pre_hook(stop_if_signalled)
-    guide = finish(load_denoiser(DEFAULT, str(device)))
-    return PublishedDenoiser(network, device, row, row.largest_sigma, guide)
+    gated = finish(load_denoiser(DEFAULT, str(device))).gated
+    return PublishedDenoiser(gated, device, row, row.largest_sigma, network)
 
 
 def load_denoiser(

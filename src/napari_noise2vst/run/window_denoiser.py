@@ -22,7 +22,7 @@ from napari_noise2vst.run.windows import Window, as_slice, cuts
 from napari_noise2vst.steps.colours import OtherColour
 from napari_noise2vst.steps.estimating import Neighbourhood, Tile
 from napari_noise2vst.steps.neighbours import Neighbour
-from napari_noise2vst.steps.pipeline import Pipeline, pipeline_for
+from napari_noise2vst.steps.pipeline import Pipeline
 from napari_noise2vst.steps.stabilising import Stabilised
 from napari_noise2vst.support.progress import finish
 from napari_noise2vst.survey.colour import is_a_picture
@@ -67,7 +67,7 @@ class WindowDenoiser:
         self.plan, self._frames, self._pool = plan, frames, ThreadPool()
         self.device = self._denoiser(table.DEFAULT).device
         with repeatable(self.device):
-            self.fitted = {n: pipeline_for(one, self.device) for n, one in transforms.items()}
+            self.fitted = {n: Pipeline(one, self.device) for n, one in transforms.items()}
         self.on_cpu = self.device.type == "cpu"
         self.tile = (
             table.CPU_TILE if self.on_cpu else table.NETWORKS[plan.settings.denoiser].gpu_tile
@@ -100,11 +100,11 @@ class WindowDenoiser:
             pipeline = self.fitted[self.plan.sample_of(plane)]
             if self.plan.has_several_planes and pipeline.transform.is_guarded:
                 own = self._frames.own_transform(plane, probe, pipeline.transform)
-                pipeline = pipeline_for(own, self.device) if own else pipeline
+                pipeline = Pipeline(own, self.device) if own else pipeline
             if self.plan.series:
                 _, working, absent = pipeline.stabiliser.upload(probe)
                 stabilised = pipeline.stabiliser.forward(working).cpu()
-                deviation = pipeline.correlation.coarse_deviation
+                deviation = pipeline.transform.correlation.coarse_deviation
                 self._landmarks[plane] = landmarks_of(stabilised, absent.cpu(), deviation)
             self._pipelines[plane] = pipeline
         return self._pipelines[plane]
@@ -223,7 +223,7 @@ def _assembled(window: Window, parts: list[tuple[Window, Outputs]]) -> Outputs:
 
 
 def unchanged(window: Window, parcel: Parcel, plan: Plan) -> Outputs:
-    """The outputs of a channel that was not chosen, or where no noise was found: no error is known."""
+    """The outputs of a channel that was not chosen or showed no noise, whose error is unknown."""
     raw = np.array([parcel[plane].rectangle[window.inner] for plane in window.planes], np.float32)
     error = np.broadcast_to(np.float32(np.nan), raw.shape)
     return {name: raw if name == "result" else error for name in plan.outputs}

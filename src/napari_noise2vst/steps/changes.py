@@ -16,25 +16,15 @@ from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import pad_to_grid
 from napari_noise2vst.networks.gate import coarse_part
-from napari_noise2vst.networks.layers import halved
+from napari_noise2vst.networks.layers import CELL, cell_sums, halved, ramp
 from napari_noise2vst.steps.neighbours import Neighbour, Rectangle, less
 
 HALO = 32
-_CELL = 4  # A window is two cells wide.
 _SIGNIFICANT = (2.8, 3.8)  # In deviations, of a projection's variance.
 # How many frames each way a smooth course is fitted to, and the neighbours' weight from which
 # their mean cannot follow what that course leaves.
 _TIME_SCALES = ((3, 1.6), (12, 4.5))
 _FAINTEST = 3.0  # A shape's energy in noise variances. With less, no change in it could be plain.
-
-
-def ramp(values: Tensor, ends: tuple[float, float]) -> Tensor:
-    return ((values - ends[0]) / (ends[1] - ends[0])).clamp_(0, 1)
-
-
-def _cell_sums(images: Tensor) -> Tensor:
-    rows = images.unflatten(-2, (-1, _CELL)).sum(-2)
-    return (rows[..., ::4] + rows[..., 1::4]).add_(rows[..., 2::4]).add_(rows[..., 3::4])
 
 
 def _windows(cells: Tensor) -> Tensor:
@@ -46,7 +36,7 @@ def _windows(cells: Tensor) -> Tensor:
 
 def _over_pixels(windows: Tensor) -> Tensor:
     cells = F.avg_pool2d(windows, 2, 1)[None]
-    return F.interpolate(cells, scale_factor=float(_CELL), mode="bilinear")[0]
+    return F.interpolate(cells, scale_factor=float(CELL), mode="bilinear")[0]
 
 
 @lru_cache(maxsize=128)
@@ -79,7 +69,7 @@ def give_back(
     result = pad_to_grid(denoised)
     detail = result - coarse_part(result[None, None])[0, 0]
     shapes = torch.stack([*torch.gradient(detail), detail])
-    energy = _windows(_cell_sums(shapes.square())).add_(1e-6)
+    energy = _windows(cell_sums(shapes.square())).add_(1e-6)
     weight = F.avg_pool2d(
         halved(halved(pad_to_grid(weight)))[None], 2, 1, 1, count_include_pad=False
     )
@@ -88,7 +78,7 @@ def give_back(
         return
 
     def projected(difference: Tensor) -> Tensor:
-        return _cell_sums(shapes * pad_to_grid(difference))
+        return cell_sums(shapes * pad_to_grid(difference))
 
     cells = [
         projected(noisy - denoised),
@@ -106,7 +96,7 @@ def give_back(
         return
     share, removed = F.max_pool2d(plain, 3, 1, 1) * matters / energy, pad_to_grid(noisy) - result
     for shape, own in [*zip(shapes, share, strict=True)] * 2:
-        removed -= shape * _over_pixels(own[None] * _windows(_cell_sums(shape * removed)))[0]
+        removed -= shape * _over_pixels(own[None] * _windows(cell_sums(shape * removed)))[0]
     denoised.copy_(noisy - removed[:height, :width])
     # What is given back brings its noise along.
     variance.add_((shapes.square() * _over_pixels(share)).sum(0)[:height, :width] * deviation**2)

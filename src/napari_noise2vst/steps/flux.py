@@ -7,16 +7,18 @@ noise of a bead does not land on the background.
 """
 
 import math
-from functools import lru_cache, reduce
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from napari_noise2vst.networks.layers import CELL, cell_sums
+from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.mosaics import PHASES
+from napari_noise2vst.steps.stabilising import Stabilised
 
 HALO = 96
-_CELL = 4
 _NEAR, _FAR = 6.1, 18.0  # Widths in pixels. Narrower costs the noisiest images over 0.7 dB.
 _FLATTENING = 1.6  # Of a second pass: more of a small cell's light for the same noise.
 _AROUND, _POWER = 7.0, 4  # The variance is a mean over this width, in which one spot tells.
@@ -27,18 +29,10 @@ _IN_A_SERIES = 0.85  # Of the share. The light of one plane is noisy; less would
 _ROOM = 0.05  # Deviations to the nearest limit. Where there is no light, none can be taken.
 
 
-def _cells(images: Tensor) -> Tensor:
-    height, width = images.shape[1:]
-    if height % _CELL or width % _CELL:
-        images = F.pad(images, (0, -width % _CELL, 0, -height % _CELL))
-    rows: Tensor = images.unflatten(1, (-1, _CELL)).sum(2)
-    return reduce(torch.add, (rows[..., n::_CELL] for n in range(_CELL)))
-
-
 @lru_cache(maxsize=16)
 def _blur(size: int, width: float, device: torch.device) -> Tensor:
     """A Gaussian as a matrix, cut off at 2.4 widths."""
-    apart = (torch.arange(size)[:, None] - torch.arange(size)).abs() * (_CELL / width)
+    apart = (torch.arange(size)[:, None] - torch.arange(size)).abs() * (CELL / width)
     return torch.exp(-0.5 * apart**2).mul_(apart <= 2.4).to(device)
 
 
@@ -55,11 +49,11 @@ def _rate(flux: Tensor, shares: Tensor, width: float) -> Tensor:
 def near_share(variance: Tensor, is_in_a_series: bool, coarse_deviation: float) -> Tensor:
     """From 0 to 1 for each cell, given the predicted `variance` over the noise's."""
     rows, columns = (
-        (size - torch.arange(0, size, _CELL, device=variance.device)).clamp(max=_CELL)
+        (size - torch.arange(0, size, CELL, device=variance.device)).clamp(max=CELL)
         for size in variance.shape[1:]
     )
     pixels = torch.outer(rows, columns)[None].float()
-    mean = _cells(variance) / pixels
+    mean = cell_sums(variance) / pixels
     mean = _blurred(mean**_POWER * pixels, _AROUND) / _blurred(pixels, _AROUND)
     above = mean.log_() / _POWER - math.log(_SURE * coarse_deviation**_BLOTCHY)
     return above.div_(math.log(_UNSURE / _SURE)).clamp_(0, 1) * (
@@ -80,29 +74,31 @@ def with_its_flux(
     shares = (
         room.div_(deviation.abs().mul_(_ROOM).add_(1e-20)).clamp_(0.01, 1).mul_(deviation.square())
     )
-    claims = _cells(shares)
+    claims = cell_sums(shares)
 
     def plus(result: Tensor, rate: Tensor) -> Tensor:
-        enlarged = F.interpolate(rate[None], scale_factor=float(_CELL), mode="bilinear")[0]
+        enlarged = F.interpolate(rate[None], scale_factor=float(CELL), mode="bilinear")[0]
         return result.addcmul(enlarged[:, : raw.shape[1], : raw.shape[2]], shares).clamp_(*limits)
 
-    left = _cells(raw - denoised)
+    left = cell_sums(raw - denoised)
     rate = _rate(left, claims, _NEAR)
     nearly = plus(
         denoised, (rate + _FLATTENING * _rate(left - claims * rate, claims, _NEAR)) * near
     )
-    return plus(nearly, _rate(_cells(raw - nearly), claims, _FAR))
+    return plus(nearly, _rate(cell_sums(raw - nearly), claims, _FAR))
 
 
-def with_each_phases_flux(
-    raw: Tensor,
-    denoised: Tensor,
-    deviation: Tensor,
-    limits: tuple[Tensor, Tensor],
-    near: Tensor | float,
+def kept(
+    planes: Stabilised, denoised: Tensor, deviation: Tensor, near: Tensor | float, is_mosaic: bool
 ) -> Tensor:
-    """The same for a mosaic, whose colours must not lend each other light."""
-    for phase in PHASES:
+    """`denoised`, which is brought within the local range in place, with the flux of `planes`."""
+    limits, raw = bad_pixels.local_range(planes.working, planes.missing), planes.working
+    denoised.clamp_(*limits)
+    if bad_pixels.has_any(planes.masked):
+        raw, deviation = denoised.where(planes.masked, raw), deviation * ~planes.masked
+    if not is_mosaic:
+        return with_its_flux(raw, denoised, deviation, limits, near)
+    for phase in PHASES:  # Colours must not lend each other light.
         own, noise = denoised.clone(), torch.zeros_like(deviation)
         own[phase], noise[phase] = raw[phase], deviation[phase]
         denoised = with_its_flux(own, denoised, noise, limits, near)

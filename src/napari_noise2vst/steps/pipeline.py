@@ -1,4 +1,4 @@
-"""A pixel's way from raw to result: the paper's steps, and those that the fast recipe adds."""
+"""A pixel's way from raw to result."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,22 +13,45 @@ from napari_noise2vst.steps import changes, flux, levelling, significance
 from napari_noise2vst.steps.estimating import Neighbourhood, Tile, estimate, within
 from napari_noise2vst.steps.neighbours import Rectangle
 from napari_noise2vst.steps.stabilising import Stabilised, Stabiliser
-from napari_noise2vst.steps.uncertainty import with_unseen_detail
 from napari_noise2vst.vst.transform import Transform
+
+# In noise variances. With less unseen, real images have under 88% of their errors within twice
+# the uncertainty.
+_UNSEEN, _UNSEEN_IN_A_SERIES, _SURELY_SOMETHING = 0.0265, 0.0223, 0.0006
+
+
+def _with_unseen_detail(variance: Tensor, is_in_a_series: bool) -> Tensor:
+    """Real specimens have texture too faint to be seen, except where there is surely nothing."""
+    unseen = _UNSEEN_IN_A_SERIES if is_in_a_series else _UNSEEN
+    return variance.maximum((variance / _SURELY_SOMETHING).pow_(3).clamp_(max=1).mul_(unseen))
 
 
 class Pipeline:
-    """For planes of one transform, as the paper has it: all finite pixels are alike."""
+    """For planes of one transform. Under the paper's recipe nothing is masked or given back."""
 
-    def __init__(self, stabiliser: Stabiliser) -> None:
-        self.stabiliser, self.transform = stabiliser, stabiliser.transform
-        self.correlation = self.transform.correlation
+    def __init__(self, transform: Transform, device: torch.device) -> None:
+        self.transform, self.stabiliser = transform, Stabiliser(transform, device)
 
     def stabilise(self, planes: NDArray[Any]) -> Stabilised:
         """The first step. Its result is kept, since a plane is also the neighbour of others."""
-        raw, working, missing = self.stabiliser.upload(planes)
-        noisy = self.stabiliser.filled(self.stabiliser.forward(working), missing)
-        return Stabilised(raw, working, noisy, missing, missing, noisy.new_empty(*noisy.shape, 0))
+        stabiliser, transform = self.stabiliser, self.transform
+        raw, working, missing = stabiliser.upload(planes)
+        noisy = stabiliser.filled(stabiliser.forward(working), missing)
+        undo = noisy.new_empty(*noisy.shape, 0)
+        if not transform.is_guarded:
+            return Stabilised(raw, working, noisy, missing, missing, undo)
+        noise, darkest = transform.noise, stabiliser.span[0]
+        if noise.bayer or noise.varies_across_field:
+            level = levelling.without_colour if noise.bayer else levelling.across_the_field
+            levelled, scale = level(noisy, missing, noise)
+            noisy, undo = levelled, torch.stack([scale, noisy - scale * levelled], 3)
+        if transform.masks.spikes:
+            if bad_pixels.has_any(spikes := bad_pixels.spikes(noisy, darkest, missing)):
+                noisy = stabiliser.filled(noisy, missing := missing | spikes)
+            if not noise.varies_across_field:
+                noisy = bad_pixels.without_pits(noisy, darkest)
+        masked = missing | bad_pixels.plateaus(raw, transform.masks.plateau)
+        return Stabilised(raw, working, noisy, missing, masked, undo)
 
     def denoise(
         self,
@@ -41,98 +64,36 @@ class Pipeline:
         outputs: Sequence[str],
     ) -> dict[str, Tensor]:
         """The named `outputs` in the image's units, over the `region` that `tiles` cover."""
-        stabiliser, noisy, planes = self.stabiliser, planes.noisy, planes[:, *region]
-        denoised, variance, weight = noisy.new_empty(3, *planes.noisy.shape)
+        stabiliser, correlation = self.stabiliser, self.transform.correlation
+        whole, planes, coarse = planes.noisy, planes[:, *region], correlation.coarse_deviation
+        denoised, variance, weight = estimates = whole.new_empty(3, *planes.noisy.shape)
         for tile in tiles:
-            place = within(tile.core, region)
-            denoised[:, *place], variance[:, *place], weight[:, *place] = estimate(
-                denoiser, noisy, self.correlation, stabiliser.span, near, tile
-            )
-        self._give_back(planes.noisy, denoised, variance, weight, near, region)
-        expected, deviation = stabiliser.inverse(denoised, planes)
-        # A colour network is chosen for the paper's figures, which colour noise would spoil.
-        near_share = denoiser.row.samples == 1 and flux.near_share(
-            variance, bool(near.axes), self.correlation.coarse_deviation
+            found = estimate(denoiser, whole, correlation, stabiliser.span, near, tile)
+            for target, part in zip(estimates, found, strict=True):
+                target[:, *within(tile.core, region)] = part
+        if self.transform.is_guarded:
+            for along in near.axes:
+                for n, others in enumerate(along):
+                    own = planes.noisy[n], denoised[n], variance[n], weight[n]
+                    changes.give_back(*own, others, region, coarse)
+            significance.give_back(planes.noisy, denoised, variance, correlation)
+        result, deviation = expected, _ = stabiliser.inverse(denoised, planes)
+        if self.transform.is_guarded:
+            # A colour network is chosen for the paper's figures, which colour noise would spoil.
+            share = denoiser.row.samples == 1 and flux.near_share(variance, bool(near.axes), coarse)
+            result = flux.kept(planes, expected, deviation, share, bool(self.transform.noise.bayer))
+        removed = bad_pixels.overwritten(planes.working - result, planes.masked, 0).mul_(
+            stabiliser.unit
         )
-        result = self._keep_flux(planes, expected, deviation, near_share)
-        removed = bad_pixels.overwritten(planes.working - result, planes.masked, 0)
         # Taken from the raw pixel, so that what was not changed comes back to the last bit.
-        found = {"result": planes.raw.sub(removed.mul_(stabiliser.unit), alpha=strength)}
-        if not found.keys() >= set(outputs):
+        made = {"result": planes.raw.sub(removed, alpha=strength)}
+        for name in set(outputs) - {"result"}:
             # Whatever moves a pixel from its expected value adds to its expected error.
-            variance = variance + ((result - expected) / deviation).nan_to_num_(0, 0, 0).square_()
-            for name, squared in (
-                ("predicted error", variance),
-                ("uncertainty", with_unseen_detail(variance, bool(near.axes))),
-            ):
-                sigma = squared.sqrt().mul_(deviation * stabiliser.unit)
-                if bad_pixels.has_any(planes.masked):
-                    sigma = sigma.where(~planes.masked, stabiliser.noise_at(planes.working))
-                sigma.hypot_((1 - strength) * removed)
-                found[name] = sigma.masked_fill_(~planes.raw.isfinite(), torch.nan)
-        return {name: found[name] for name in outputs}
-
-    def _give_back(
-        self,
-        noisy: Tensor,
-        denoised: Tensor,
-        variance: Tensor,
-        weight: Tensor,
-        near: Neighbourhood,
-        region: Rectangle,
-    ) -> None:
-        """Change `denoised` and its `variance` in place; the neighbours had that `weight`."""
-
-    def _keep_flux(
-        self, planes: Stabilised, expected: Tensor, deviation: Tensor, near_share: Tensor | float
-    ) -> Tensor:
-        return expected
-
-
-class GuardedPipeline(Pipeline):
-    """Sets bad pixels aside, and gives back what the network should not have taken."""
-
-    def stabilise(self, planes: NDArray[Any]) -> Stabilised:
-        stabiliser, noise, masks = self.stabiliser, self.transform.noise, self.transform.masks
-        raw, working, noisy, missing, _, undo = vars(super().stabilise(planes)).values()
-        if noise.bayer or noise.varies_across_field:
-            level = levelling.without_colour if noise.bayer else levelling.across_the_field
-            levelled, scale = level(noisy, missing, noise)
-            noisy, undo = levelled, torch.stack([scale, noisy - scale * levelled], 3)
-        if masks.spikes:
-            spikes = bad_pixels.spikes(noisy, stabiliser.span[0], missing)
-            if bad_pixels.has_any(spikes):
-                noisy = stabiliser.filled(noisy, missing := missing | spikes)
-            if not noise.varies_across_field:
-                noisy = bad_pixels.without_pits(noisy, stabiliser.span[0])
-        masked = missing | bad_pixels.plateaus(raw, masks.plateau)
-        return Stabilised(raw, working, noisy, missing, masked, undo)
-
-    def _give_back(
-        self,
-        noisy: Tensor,
-        denoised: Tensor,
-        variance: Tensor,
-        weight: Tensor,
-        near: Neighbourhood,
-        region: Rectangle,
-    ) -> None:
-        for along in near.axes:
-            for *plane, neighbours in zip(noisy, denoised, variance, weight, along, strict=True):
-                changes.give_back(*plane, neighbours, region, self.correlation.coarse_deviation)
-        significance.give_back(noisy, denoised, variance, self.correlation)
-
-    def _keep_flux(
-        self, planes: Stabilised, expected: Tensor, deviation: Tensor, near_share: Tensor | float
-    ) -> Tensor:
-        limits, raw = bad_pixels.local_range(planes.working, planes.missing), planes.working
-        expected.clamp_(*limits)
-        if bad_pixels.has_any(planes.masked):
-            raw, deviation = expected.where(planes.masked, raw), deviation * ~planes.masked
-        keep = flux.with_each_phases_flux if self.transform.noise.bayer else flux.with_its_flux
-        return keep(raw, expected, deviation, limits, near_share)
-
-
-def pipeline_for(transform: Transform, device: torch.device) -> Pipeline:
-    kind = GuardedPipeline if transform.is_guarded else Pipeline
-    return kind(Stabiliser(transform, device))
+            squared = variance + ((result - expected) / deviation).nan_to_num_(0, 0, 0).square_()
+            if name == "uncertainty":
+                squared = _with_unseen_detail(squared, bool(near.axes))
+            sigma = squared.sqrt_().mul_(deviation * stabiliser.unit)
+            sigma = sigma.where(~planes.masked, stabiliser.noise_at(planes.working))
+            sigma.hypot_((1 - strength) * removed)
+            made[name] = sigma.masked_fill_(~planes.raw.isfinite(), torch.nan)
+        return {name: made[name] for name in outputs}

@@ -12,8 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.networks.layers import halved
-from napari_noise2vst.steps.changes import ramp
+from napari_noise2vst.networks.layers import halved, ramp
 
 _SIDE, _STEP = 16, 8
 HALO = _SIDE
@@ -61,13 +60,9 @@ def give_back(noisy: Tensor, denoised: Tensor, variance: Tensor, correlation: Co
     removed = F.pad(noisy - denoised, padding)
     highest = F.max_pool2d(_in_steps(padded).amax(2).amax(3), 2, 1)
     spread = highest + F.max_pool2d(-_in_steps(padded).amin(2).amin(3), 2, 1)
-    distrust, steep = (
-        ramp(F.avg_pool2d(halved(halved(predicted)), 4, 2), _OF_NO_USE),
-        ramp(spread, _STEEP),
-    )
-    examined = (steep + distrust > 0) | (
-        F.max_pool2d(halved(halved(removed.square())), 4, 2) > _SUSPECT
-    )
+    distrust = ramp(F.avg_pool2d(halved(halved(predicted)), 4, 2), _OF_NO_USE)
+    steep, most = ramp(spread, _STEEP), F.max_pool2d(halved(halved(removed.square())), 4, 2)
+    examined = (steep + distrust > 0) | (most > _SUSPECT)
     if not examined.any():
         return
     window, near, noise = _tables(correlation, noisy.device)

@@ -10,7 +10,9 @@ from napari_noise2vst.noise.model import NoiseModel
 from napari_noise2vst.survey.probes import binned
 
 _BIN = 4
-_SHARED_DETAIL = 0.45  # The least correlation of two samples, less their noise. Dyes seldom have any.
+_SHARED_DETAIL = (
+    0.45  # The least correlation of two samples, less their noise. Dyes seldom have any.
+)
 _LIT = 0.05  # Of the range: where the darkest quarter ends. Fluorescence leaves more than it dark.
 
 
