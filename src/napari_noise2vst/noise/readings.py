@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
@@ -18,8 +17,12 @@ from napari_noise2vst.noise.profile import groups_of
 
 _SCATTER = 0.17  # Of a block's log variance, by chance alone.
 _SYSTEMATIC = 0.03  # The estimator's own error in log variance, however sure it is.
+_PLAIN = 0.12  # Its error stays below this where noise is plain to see.
 _FULL_ENOUGH = 0.9  # Of the usual share of measured pixels: less is the edge of a border or mask.
 _CHANCE_CORRELATION = 0.03
+# Correlated so along both axes, noise has blotches like a specimen's, and the estimator's lags
+# are only good to the second figure.
+_BLOTCHY, _LAG_ERROR = 0.4, 0.06
 FIELD_WIDTH = 1.5  # In blocks: of the Gaussian over which the noise at a place is judged.
 
 
@@ -49,8 +52,10 @@ class Readings:
             # The estimator errs alike on alike blocks, so many do not make a guess certain.
             error = np.sqrt(0.25 / weights.mean() + _SYSTEMATIC**2)
             chance = _SCATTER * np.sqrt(weights @ weights) / weights.sum()
-            means = np.average([levels[group], own.clip(0, 4 * middle)], 1, weights)
-            rows.append((*means, np.hypot(error, chance)))
+            level, variance = np.average([levels[group], own.clip(0, 4 * middle)], 1, weights)
+            # In doubt the lower bound serves, which removes less.
+            variance *= np.exp(-2 * np.clip(error - _PLAIN, 0, 0.3))
+            rows.append((level, variance, np.hypot(error, chance)))
         return Measured(*np.array(rows).T)
 
     def log_ratios(self, expected: Floats) -> tuple[Floats, Floats]:
@@ -79,6 +84,18 @@ def _in_whole_blocks(images: Tensor) -> Tensor:
     return images[:, : images.shape[1] // STRIDE * STRIDE, : images.shape[2] // STRIDE * STRIDE]
 
 
+def _in_the_flattest(pixels: Tensor, readings: Readings) -> Floats:
+    """The four lags, measured in the third of the blocks that hold the least besides noise."""
+    detail = pixels - torch.from_numpy(gaussian_filter(pixels.numpy(), BLOCK / 2, axes=(1, 2)))
+    power, *shared = (
+        block_means(detail * detail.roll(lag, axis)).numpy() / readings.variances
+        for axis, lag in ((1, 0), (1, 1), (1, 2), (2, 1), (2, 2))
+    )
+    known, around = np.isfinite(readings.errors), gaussian_filter(power, FIELD_WIDTH, axes=(1, 2))
+    flat = known & (around <= np.quantile(around[known], 1 / 3))
+    return np.array([one[flat].sum() for one in shared]) / power[flat].sum()
+
+
 @torch.no_grad()
 def read_blocks(patches: Patches) -> tuple[Readings, Correlation] | None:
     """None if nothing varies."""
@@ -90,12 +107,14 @@ def read_blocks(patches: Patches) -> tuple[Readings, Correlation] | None:
     if not blocks.varies.any():
         return None
     reading, found = estimator(estimator.features(blocks), blocks)
-    lags: NDArray[np.float64] = found[0].double().numpy().clip(-0.95, 0.95).round(3)
+    readings, lags = Readings.of(blocks, reading, share), found[0].double().numpy()
+    if lags[::2].min() > _BLOTCHY:
+        lags = _in_the_flattest(pixels, readings).clip(lags - _LAG_ERROR, lags + _LAG_ERROR)
     y, x = (
         (float(first), float(second)) if abs(first) > _CHANCE_CORRELATION else (0.0, 0.0)
-        for first, second in lags.reshape(2, 2)
+        for first, second in lags.clip(-0.95, 0.95).round(3).reshape(2, 2)
     )
-    return Readings.of(blocks, reading, share), Correlation(y, x)
+    return readings, Correlation(y, x)
 
 
 @torch.no_grad()

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.networks.contract import Denoiser
+from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.noise.estimate import estimate_noise
 from napari_noise2vst.vst.refinement import Refinement, Score
 from napari_noise2vst.vst.transform import FitStep, Transform
@@ -51,13 +52,16 @@ def fit_fast(
     refinement = Refinement(estimate, denoiser, seed)
     start, is_bent = refinement.start, estimate.is_bent
     yield FitStep(start, (), MOST_ROUNDS + 1)
+    # Strongly correlated noise passes any blind spot, and the loss rewards keeping it.
+    can_learn = (
+        takes_steps and start.correlation.extent == (0, 0) and not start.noise.varies_across_field
+    )
+    if can_learn and start.correlation != Correlation():
+        refinement.seal()
     best = _right_way_up(refinement)
     losses, is_learning = [best.loss], False
-    # Correlated noise has tails that pass any blind spot, and the loss rewards keeping them.
-    can_learn = start.correlation.extent == (0, 0) and best.tells_of_the_noise
-    can_learn &= takes_steps and not start.noise.varies_across_field
     patience = 1
-    for _ in range(MOST_ROUNDS * can_learn):
+    for _ in range(MOST_ROUNDS * (can_learn and best.tells_of_the_noise)):
         yield FitStep(best.transform, tuple(losses), MOST_ROUNDS + 1)
         for _ in range(_LATER_STEPS if is_learning or is_bent else _FIRST_STEPS):
             refinement.step()

@@ -61,6 +61,7 @@ class Refinement:
         self.shape = (min(_CROP, patches.pixels.shape[1]), min(_CROP, patches.pixels.shape[2]))
 
         self.pixels = bad_pixels.filled(patches.pixels, spikes).to(denoiser.device)
+        self.targets = self.pixels
         self.usable = (patches.present & ~patches.saturated & ~spikes).to(denoiser.device)
         self.least_change = _LEAST_CHANGE_IF_BENT if estimate.is_bent else _LEAST_CHANGE
         self.scored_offset = self._offset()
@@ -96,13 +97,13 @@ class Refinement:
         return self.denoiser(noisy, self.start.correlation, span)
 
     def _predict(
-        self, raw: Tensor, usable: Tensor, offset: tuple[int, int]
+        self, raw: Tensor, targets: Tensor, usable: Tensor, offset: tuple[int, int]
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """All pixels denoised; and the hidden ones' errors, noise deviations and usability."""
         values = self._values()
         hidden = _SPOTS.hide(interpolate(raw, self.knots, values), offset)
         denoised = self._denoise(hidden, values)
-        guess, raw, usable = (_SPOTS.scored(part, offset) for part in (denoised, raw, usable))
+        guess, raw, usable = (_SPOTS.scored(part, offset) for part in (denoised, targets, usable))
         usable = usable & (raw < _BRIGHTEST_SCORED)
         predicted, deviation = interpolate_with_slope(guess, values, self.knots)
         predicted = predicted + inverse.affine_correction(guess, raw - predicted, usable)
@@ -114,12 +115,13 @@ class Refinement:
         chosen = np.searchsorted(chances, self.random.random(_BATCH) * chances[-1])
         corners = np.stack(np.unravel_index(chosen, places), -1) * [1, _STRIDE, _STRIDE]
         on_device = torch.from_numpy(corners).to(self.denoiser.device)
-        raw, usable = (
-            cut_crops(part, on_device, self.shape) for part in (self.pixels, self.usable)
+        raw, targets, usable = (
+            cut_crops(part, on_device, self.shape)
+            for part in (self.pixels, self.targets, self.usable)
         )
         # One thread, so that the sums do not depend on how busy the computer is.
         with torch.enable_grad(), free_cores(most=1):
-            _, errors, _, usable = self._predict(raw, usable, self._offset())
+            _, errors, _, usable = self._predict(raw, targets, usable, self._offset())
             loss = blind_spot_loss(errors, usable)
             (gradient,) = torch.autograd.grad((loss + 1e-20).log(), self.coefficients)
         self.steps += 1
@@ -128,6 +130,18 @@ class Refinement:
             self.momentum.lerp_(gradient.nan_to_num_(0, 0, 0), 1 - _MOMENTUM)
             self.power.lerp_(gradient.square(), max(1 / self.steps, 0.15))
             self.coefficients -= self.rate * self.momentum / (self.power.sqrt() + _FAINT_GRADIENT)
+
+    @torch.no_grad()
+    def seal(self) -> None:
+        """Take from each pixel the noise that its neighbours share, which passes the blind spot."""
+        values, lags = self._values(), self.start.correlation
+        denoised = self._denoise(interpolate(self.pixels, self.knots, values), values)
+        noise = F.pad(self.pixels - interpolate(denoised, values, self.knots), (1, 1, 1, 1))
+        along_y, along_x = (
+            noise[:, 2:, 1:-1] + noise[:, :-2, 1:-1],
+            noise[:, 1:-1, 2:] + noise[:, 1:-1, :-2],
+        )
+        self.targets = self.pixels - lags.y[0] * along_y - lags.x[0] * along_x
 
     def turn_over(self) -> None:
         self.start = replace(self.start, inverted=not self.start.inverted)
@@ -138,7 +152,7 @@ class Refinement:
     @torch.no_grad()
     def score(self) -> Score:
         denoised, errors, deviation, usable = self._predict(
-            self.pixels, self.usable, self.scored_offset
+            self.pixels, self.targets, self.usable, self.scored_offset
         )
         squared = errors[usable].square().cpu()
         # As `_values`, but in float64, where a tiny rise after large ones is not rounded away.
