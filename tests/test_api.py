@@ -75,7 +75,7 @@ def test_the_fit_reads_no_more_of_a_long_stack_than_of_a_short_one():
         Counting(np.broadcast_to(noisy_cells()[0], (count, 256, 256))) for count in (20, 5000)
     )
     n2v.fit(short), n2v.fit(long)
-    assert sum(long.reads) == sum(short.reads) <= 16 * 256 * 256
+    assert sum(long.reads) == sum(short.reads) <= 20 * 256 * 256  # With 4 next frames.
 
 
 @pytest.mark.parametrize(

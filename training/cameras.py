@@ -33,7 +33,7 @@ def _smeared(dice: Dice, images: Image, strength: float, axis: int) -> Image:
 
 def detected(dice: Dice, light: Image) -> Shot:
     """In photons, given the `light` of each frame."""
-    kind = dice.one_of({"counter": 14, "camera": 42, "analogue": 34, "additive": 10})
+    kind = dice.one_of({"counter": 24, "camera": 38, "analogue": 34, "additive": 10})
     typical, side = float(np.sqrt(light[0].mean() + 0.01)), light.shape[-1]
     if kind == "additive":
         return np.concatenate([light[:1], light + typical * dice.white(*light.shape)])

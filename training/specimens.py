@@ -137,7 +137,7 @@ def _plain(dice: Dice, library: Image, side: int) -> Image:
     if kind < 0.5:
         return _beads(dice, side, dice.log_between(5e-5, 1e-3), dice.log_between(2, 7))
     field = dice.grain(side, dice.log_between(2, 12)) - dice.between(-0.5, 1.2)
-    if kind < 0.75:
+    if kind < 0.8:
         return field.clip(0)
     return ndimage.gaussian_filter((field > 0).astype("f4"), dice.between(0.3, 2))
 
@@ -156,7 +156,9 @@ def specimen(dice: Dice, library: Image, side: int, is_in_a_series: bool) -> Ima
         scene = scene * (_outline(dice, side) + dice.happens(0.7) * dice.log_between(0.003, 0.3))
     if dice.happens(0.15):
         scene = scene * np.exp(dice.log_between(0.03, 0.6) * dice.grain(side, side / 4))
-    if dice.happens(0.8):
+    if make in (_ordinary, _plain) and dice.happens(0.3):  # On a ground without a photon.
+        scene = (scene - np.quantile(scene, dice.between(0.2, 0.8))).clip(0)
+    elif dice.happens(0.8):
         scene = scene + dice.log_between(0.003, 0.6) * (make is not _spots)
     often = {_spots: 9, _carpet: 9, _plain: 6, _undersampled: 3}.get(make, 2)
     bright = {_ordinary: 0.15, _plain: 0.3, _spots: 0.5}.get(make, 0.65)

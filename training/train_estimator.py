@@ -66,7 +66,8 @@ def example(dice: Dice, library: Image, side: int) -> Example:
     light = specimen(dice, library, side + 2 * MARGIN, is_series)
     lights = np.stack([light, _next_light(dice, light, library)] if is_series else [light])
     if dice.happens(0.03):  # Simulated, or denoised already.
-        shot = np.concatenate([lights[:1], lights]).astype("f4")
+        smooth = ndimage.gaussian_filter(lights, dice.between(0.5, 1.5), axes=(1, 2))
+        shot = np.concatenate([smooth[:1], smooth]).astype("f4")
     else:
         shot = recorded(dice, lights.astype("f4"))
     if is_series and dice.happens(0.06):  # A repeated frame, or one interpolated in time.
@@ -106,7 +107,7 @@ def batches(dice: Dice, library: Image) -> Iterator[Example]:
 
 def _cost(excess: Tensor, harmless: float) -> Tensor:
     size = F.smooth_l1_loss(excess, 0 * excess, reduction="none", beta=harmless / 10)
-    return size.log1p() + EXTRA_COST * (excess - harmless).relu()
+    return size.lerp(size.log1p(), 0.7) + EXTRA_COST * (excess - harmless).relu()
 
 
 def _misfit(reading: Reading, target: Tensor, varies: Tensor) -> Tensor:
@@ -162,7 +163,7 @@ if __name__ == "__main__":
     add = parser.add_argument
     add("--output", type=Path, default=Path(networks.__file__).with_name("estimator.safetensors"))
     add("--seed", type=int, default=0)
-    add("--steps", type=int, default=20_000)
+    add("--steps", type=int, default=25_000)
     add("--scenes", type=int, default=1400)
     add("--save-every", type=int, default=2000)
     torch.set_num_threads(1)

@@ -77,6 +77,7 @@ def fit_curve(measured: Measured) -> Curve:
     }
     best = min(bends, key=lambda one: bends[one][0])
     is_bent, weights = best[0] == _BEND_HEIGHTS[-1], (line * measured.errors) ** -2
+    weights[measured.errors > SURE / 2] *= 1e-3  # Doubtful readings all err low together.
     leverage = np.sqrt(weights @ (levels - np.average(levels, weights=weights)) ** 2)
     return Curve(
         bends[best][1], slope, is_bent, bool(slope * leverage * _TOLD_WITHIN > 1 and not is_bent)

@@ -17,7 +17,7 @@ from napari_noise2vst.noise.profile import groups_of
 
 _SCATTER = 0.17  # Of a block's log variance, by chance alone.
 _SYSTEMATIC = 0.03  # The estimator's own error in log variance, however sure it is.
-_PLAIN = 0.12  # Its error stays below this where noise is plain to see.
+_PLAIN = 0.2  # Its error stays below this where noise is plain to see.
 _FULL_ENOUGH = 0.9  # Of the usual share of measured pixels: less is the edge of a border or mask.
 _CHANCE_CORRELATION = 0.03
 # Correlated so along both axes, noise has blotches like a specimen's, and the estimator's lags
@@ -37,7 +37,9 @@ class Readings:
     @classmethod
     def of(cls, blocks: Blocks, reading: Reading, share: Tensor) -> "Readings":
         """`share` of each block's pixels were measured, and the others filled in."""
-        variances = reading.log_share.exp() * blocks.detail / share.clamp(min=0.1)
+        # It is trained to err low, by half its error. Where it is fairly sure, that is undone.
+        log_share = reading.log_share + reading.log_error.exp().clamp(max=0.25) / 2
+        variances = log_share.exp() * blocks.detail / share.clamp(min=0.1)
         errors = reading.log_error.exp().masked_fill(~blocks.varies, torch.inf)
         return cls(*(part.double().numpy() for part in (blocks.means, variances, errors)))
 

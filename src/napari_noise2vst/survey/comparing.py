@@ -29,13 +29,15 @@ class Ratios:
     def of(cls, found: NoiseProfile, known: NoiseProfile, model: NoiseModel | None) -> "Ratios":
         """Beyond the `known` intensities, the `model` says how the noise goes on."""
         nearest = found.levels.clip(known.levels[0], known.levels[-1])
-        expected = np.interp(nearest, known.levels, known.deviations)
+        own, expected = found.deviations, np.interp(nearest, known.levels, known.deviations)
         if model is not None:
             beyond, inside = map(model.stabilised_variance, (found.levels, nearest))
+            # Less than a fraction of a photon differs by chance.
+            own, expected = (np.hypot(one, model.slope / 4) for one in (own, expected))
             expected *= np.sqrt(beyond / inside)
         unseen = np.inf if model is None else _TOLERANCE_UNSEEN
         tolerances = np.where(nearest == found.levels, _TOLERANCE_SEEN, unseen)
-        ratios = found.deviations / np.maximum(expected, 1e-6 * found.deviations)
+        ratios = own / np.maximum(expected, 1e-6 * own)
         return cls(found.levels, ratios, tolerances)
 
     def _excess(self, known: tuple[float, float] = (1, 1)) -> Floats:
@@ -79,9 +81,12 @@ def other_correlation(found: NoiseModel, fitted: NoiseModel, share: float = 1) -
     return None
 
 
-def stands_apart(found: NoiseModel, fitted: NoiseModel) -> bool:
+def stands_apart(found: NoiseModel, fitted: NoiseModel, glance: Ratios) -> bool:
     own, known = (
         NoiseProfile(one.levels, np.sqrt(one.stabilised_variance(one.levels)))
         for one in (found, fitted)
     )
-    return Ratios.of(own, known, fitted).stand_apart or bool(other_correlation(found, fitted, 0.5))
+    ratios = Ratios.of(own, known, fitted)
+    # Detail raises a glance and lowers an estimate, so only a change of noise moves both alike.
+    is_confirmed = ratios.stand_apart and (ratios.typical > 1) == (glance.typical > 1)
+    return is_confirmed or bool(other_correlation(found, fitted, 0.5))

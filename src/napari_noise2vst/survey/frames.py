@@ -31,11 +31,14 @@ class Frames:
         if plane not in self.own:
             own = None
             # A glance also takes a change of focus for one of noise, so the estimator confirms it.
-            if (ratios := at_a_glance(fitted, probe)) and ratios.stand_apart:
+            if (glance := at_a_glance(fitted, probe)) and glance.stand_apart:
                 denoiser = finish(load_denoiser(DEFAULT, "cpu"))
-                own = finish(fit_fast(probe, denoiser, 0, takes_steps=False))
-            is_apart = own and not own.noiseless and stands_apart(own.noise, fitted.noise)
-            self.own[plane] = own if is_apart else None
+                found = finish(fit_fast(probe, denoiser, 0, takes_steps=False))
+                is_known = not (found.noiseless or found.noise.is_doubtful)
+                own = (
+                    found if is_known and stands_apart(found.noise, fitted.noise, glance) else None
+                )
+            self.own[plane] = own
         return self.own[plane]
 
     def registrations(
