@@ -98,10 +98,18 @@ def test_real_photon_counts_have_a_gain_of_one(data):
 
 
 def test_the_pulses_of_a_real_photomultiplier_are_found_in_every_crop(data):
-    image = scoring.read_png(data / "pairs" / "mitochondria_confocal_noisy.png")
+    image, clean = (
+        scoring.read_png(data / "pairs" / f"mitochondria_confocal_{kind}.png")
+        for kind in ("noisy", "gt")
+    )
+    noise = image - np.polyval(np.polyfit(clean.ravel(), image.ravel(), 1), clean)
+    noise /= np.sqrt(ndimage.uniform_filter(noise**2, 24) + 0.05 * noise.var())
     for y, x in np.ndindex(3, 3):
-        crop = image[None, 256 * y : 256 * y + 512, 256 * x : 256 * x + 512]
-        assert estimate_noise(crop).model.correlation.x[0] == pytest.approx(0.23, abs=0.08)
+        at = np.s_[256 * y : 256 * y + 512, 256 * x : 256 * x + 512]
+        true = np.mean(noise[at] * np.roll(noise[at], 1, 1)) / np.mean(noise[at] ** 2)
+        assert estimate_noise(image[at][None]).model.correlation.x[0] == pytest.approx(
+            true, abs=0.08
+        )
 
 
 def test_frames_at_another_gain_do_not_spoil_the_model_of_the_rest():

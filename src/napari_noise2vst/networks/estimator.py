@@ -117,6 +117,9 @@ class Blocks:
             least = LEAST_SHARE * detail[..., None]
             ratios = (_power(change, block_means(change)) @ to_bands + least) / (bands + least)
             between_frames = F.pad(ratios.log_().clamp_(-9, 3), (0, 1), value=1.0)
+            between_frames *= change.flatten(1).any(1)[
+                :, None, None, None
+            ]  # A repeat is no witness.
 
         smooth = _blurred(patches)
         of_cells = F.avg_pool2d(F.pad(detail, (1, 1, 1, 1), mode="replicate"), 2, 1)

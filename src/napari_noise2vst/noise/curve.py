@@ -38,11 +38,13 @@ def _line(measured: Measured, sign: int, corner: float) -> tuple[float, Floats, 
     A grid, since the loss forgives outliers and so has several minima.
     """
     shapes = 1 + _STEEPNESSES[:, None] * (sign * (measured.levels - corner)).clip(0)
-    logs, errors = np.log(measured.variances / shapes), measured.errors
+    # Where the estimator is in doubt it errs low, by more than it expects.
+    errors = (
+        measured.errors * (SURE**2 + measured.errors**2) / (SURE**2 + measured.errors.min() ** 2)
+    )
+    logs, weights = np.log(measured.variances / shapes), errors**-2
     log_base = np.median(logs, 1, keepdims=True)
     for _ in range(6):
-        # Structure only adds to a variance, so even a doubtful one tells against a higher line.
-        weights = np.where(logs < log_base, errors.clip(0, np.sqrt(SURE * errors)), errors) ** -2
         trust = weights / (4 + weights * (logs - log_base) ** 2)
         log_base = (trust * logs).sum(1, keepdims=True) / trust.sum(1, keepdims=True)
     cost = 2.5 * np.log1p(weights * (logs - log_base) ** 2 / 4).sum(1)

@@ -31,7 +31,7 @@ def _differences(readings: Readings, model: NoiseModel, is_mosaic: bool) -> dict
     ratios, errors = readings.log_ratios(np.interp(readings.levels, model.levels, model.variances))
     if is_mosaic and len(ratios) % 4 == 0:
         phases = np.average(ratios.reshape(4, -1), 1, errors.reshape(4, -1) ** -2)
-        return {"bayer": tuple(np.exp(phases / 2).round(3).tolist())}
+        return {"bayer": tuple(np.exp((phases - phases.mean()) / 2).round(3).tolist())}
     is_sure = errors < SURE
     uneven = np.sum(is_sure & (np.abs(ratios) > _UNEVEN))
     return {"varies_across_field": bool(uneven > _UNEVEN_SHARE * is_sure.sum() + 4)}
@@ -39,11 +39,16 @@ def _differences(readings: Readings, model: NoiseModel, is_mosaic: bool) -> dict
 
 def estimate_noise(raw: NDArray[Any], next_frames: NDArray[Any] | None = None) -> Estimate | None:
     """Of (N, H, W) patches, which `next_frames` may show again. None if they have no noise."""
-    if is_mosaic := is_a_mosaic(raw):
+    if is_mosaic := is_a_mosaic(whole := raw):
         raw, next_frames = phases_apart(raw), None
     if (patches := prepare(raw, next_frames)) is None or (read := read_blocks(patches)) is None:
         return None
-    (readings, correlation), measured = read, read[0].by_brightness()
+    readings, correlation = read
+    if is_mosaic and (together := prepare(whole)) and (other := read_blocks(together)):
+        # A phase alone is undersampled, so its detail can pass for noise. Together they show it.
+        most = 2 * other[0].variances.mean() * (together.unit / patches.unit) ** 2
+        readings = readings.scaled(min(1, most / readings.variances.mean()))
+    measured = readings.by_brightness()
     if measured.variances.max() < _NO_NOISE:
         return None
     curve, unit = fit_curve(measured), patches.unit

@@ -17,6 +17,17 @@ def phases_apart(patches: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([even[phase] for phase in PHASES])
 
 
+def _least_mean(values: NDArray[Any], weights: NDArray[Any]) -> float:
+    """Their weighted mean, less what chance could add to it."""
+    values, weights = values[known := np.isfinite(values)], weights[known]
+    if len(values) <= 8:
+        return -np.inf
+    mean = np.average(values, weights=weights)
+    return float(
+        mean - _STANDARD_ERRORS * np.linalg.norm(weights * (values - mean)) / weights.sum()
+    )
+
+
 def alternation(patches: NDArray[Any]) -> list[float]:
     """The variance of what alternates along X, along Y and along both, over that of the noise.
 
@@ -37,12 +48,10 @@ def alternation(patches: NDArray[Any]) -> list[float]:
             noise > 0, noise, np.nan
         )
         heights = heights.clip(-2, 2)
-        lasting = heights[:, 1:, 1:] * heights[:, :-1, :-1]
-        lasting = lasting[np.isfinite(lasting)]
-        chance = (
-            _STANDARD_ERRORS * lasting.std() / len(lasting) ** 0.5 if len(lasting) > 8 else np.inf
-        )
-        found.append(float(lasting.sum() / max(len(lasting), 1) - chance))
+        lasting = (heights[:, 1:, 1:] * heights[:, :-1, :-1]).ravel()
+        # A few beads on a dark ground show it only in their own blocks, but all the same way.
+        overall = _least_mean(heights.ravel() * np.sign(np.nansum(heights * noise)), noise.ravel())
+        found.append(max(_least_mean(lasting, np.ones_like(lasting)), max(overall, 0) ** 2))
     return found
 
 

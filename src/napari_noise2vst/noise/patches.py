@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from skimage.registration import phase_cross_correlation
 from torch import Tensor
@@ -17,7 +18,7 @@ _FEWEST_MEASURED = 64
 _COMMON_VALUE = 0.1  # A value that fills this share of the picture is a count, such as no photon.
 # Along a straight border 3 of a pixel's 9 are its value; around stray photons, most are.
 _SURROUNDED = 0.42
-_GAP = 4  # Times the usual step between neighbouring pixels, or between values.
+_GAP = 4  # Times the step between dark neighbouring pixels, or between values.
 _SPIKE_OVER_RISES = 10  # Times the 90th centile of how far pixels stand above their neighbours.
 _OUTLYING_SHARE = 2000  # One pixel in so many lies beyond each end of the ordinary range.
 _RANGE_OVER_BULK = 3  # A few very bright beads must not squeeze everything else into a corner.
@@ -54,17 +55,20 @@ def is_background(is_value: Tensor, runs: Tensor) -> bool:
 def _zero_stands_alone(raw: NDArray[np.float32]) -> bool:
     """Whether zero lies farther below all other values than noise or a photon can."""
     others = np.where(np.isfinite(raw) & (raw > 0), raw, np.nan)
-    steps = np.abs(np.diff(others[:, ::4])).ravel()
+    pairs = sliding_window_view(others[:, ::4], 2, 2)
+    steps = np.ptp(pairs, 3).ravel()
     if np.isfinite(steps).sum() < _FEWEST_MEASURED:
         return False
-    second = np.nanmin(others)
+    second, sums = np.nanmin(others), pairs.sum(3).ravel()
     third = np.min(others, where=others > second, initial=np.inf)
-    return bool(second > _GAP * max(third - second, np.nanmedian(steps)))
+    return bool(
+        second > _GAP * max(third - second, np.mean(steps[sums <= np.nanquantile(sums, 0.25)]))
+    )
 
 
 def _padding(raw: Tensor, finite: Tensor) -> Masks:
     darkest = raw.masked_fill(~finite, torch.inf).min().item()
-    if darkest == 0 and _zero_stands_alone(raw.numpy()):
+    if darkest == 0 and raw.shape[2] > 1 and _zero_stands_alone(raw.numpy()):
         return Masks(0.0, is_ragged=True)
     for value in (darkest, 0.0):
         is_value = raw == value
@@ -108,8 +112,9 @@ def _aligned(next_frames: NDArray[Any], pixels: Tensor, origin: float, unit: flo
         detail = [one - np.roll(one, (1, 1), (0, 1)) for one in (own, other.astype(np.float32))]
         if all(one.any() for one in detail):
             shift = phase_cross_correlation(*detail, normalization=None)[0]
-            other = np.roll(other, shift.astype(int), (0, 1))
-        moved.append(other)
+            moved.append(np.roll(other, shift.astype(int), (0, 1)))
+        else:  # A blank frame tells as little as a repeated one.
+            moved.append(own)
     return torch.from_numpy(np.array(moved, np.float32))
 
 

@@ -1,6 +1,6 @@
 """What the estimator makes of each block of some patches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -21,8 +21,8 @@ _PLAIN = 0.2  # Its error stays below this where noise is plain to see.
 _FULL_ENOUGH = 0.9  # Of the usual share of measured pixels: less is the edge of a border or mask.
 _CHANCE_CORRELATION = 0.03
 # Correlated so along both axes, noise has blotches like a specimen's, and the estimator's lags
-# are only good to the second figure.
-_BLOTCHY, _LAG_ERROR = 0.4, 0.06
+# and variance may be off by so much.
+_BLOTCHY, _LAG_ERROR, _LOW_BY = 0.3, 0.06, 1.25
 FIELD_WIDTH = 1.5  # In blocks: of the Gaussian over which the noise at a place is judged.
 
 
@@ -43,6 +43,9 @@ class Readings:
         errors = reading.log_error.exp().masked_fill(~blocks.varies, torch.inf)
         return cls(*(part.double().numpy() for part in (blocks.means, variances, errors)))
 
+    def scaled(self, factor: float) -> "Readings":
+        return replace(self, variances=factor * self.variances)
+
     def by_brightness(self) -> Measured:
         known = np.isfinite(self.errors)
         order = np.argsort(self.levels[known], kind="stable")
@@ -58,7 +61,12 @@ class Readings:
             # In doubt the lower bound serves, which removes less.
             variance *= np.exp(-2 * np.clip(error - _PLAIN, 0, 0.3))
             rows.append((level, variance, np.hypot(error, chance)))
-        return Measured(*np.array(rows).T)
+        table = np.array(rows)
+        if len(sure := table[table[:, 2] < _PLAIN]):
+            # A lower bound says nothing where it lies below the nearest reading that is sure.
+            nearest = np.interp(table[:, 0], sure[:, 0], sure[:, 1])
+            table = table[(table[:, 2] < _PLAIN) | (table[:, 1] > nearest)]
+        return Measured(*table.T)
 
     def log_ratios(self, expected: Floats) -> tuple[Floats, Floats]:
         """Around each block, of the variance over the `expected` one; and their errors."""
@@ -86,8 +94,8 @@ def _in_whole_blocks(images: Tensor) -> Tensor:
     return images[:, : images.shape[1] // STRIDE * STRIDE, : images.shape[2] // STRIDE * STRIDE]
 
 
-def _in_the_flattest(pixels: Tensor, readings: Readings) -> Floats:
-    """The four lags, measured in the third of the blocks that hold the least besides noise."""
+def _in_the_flattest(pixels: Tensor, readings: Readings) -> tuple[float, Floats]:
+    """The variance over its reading, and the four lags, in the flattest third of the blocks."""
     detail = pixels - torch.from_numpy(gaussian_filter(pixels.numpy(), BLOCK / 2, axes=(1, 2)))
     power, *shared = (
         block_means(detail * detail.roll(lag, axis)).numpy() / readings.variances
@@ -95,7 +103,7 @@ def _in_the_flattest(pixels: Tensor, readings: Readings) -> Floats:
     )
     known, around = np.isfinite(readings.errors), gaussian_filter(power, FIELD_WIDTH, axes=(1, 2))
     flat = known & (around <= np.quantile(around[known], 1 / 3))
-    return np.array([one[flat].sum() for one in shared]) / power[flat].sum()
+    return power[flat].mean(), np.array([one[flat].mean() for one in shared]) / power[flat].mean()
 
 
 @torch.no_grad()
@@ -111,7 +119,9 @@ def read_blocks(patches: Patches) -> tuple[Readings, Correlation] | None:
     reading, found = estimator(estimator.features(blocks), blocks)
     readings, lags = Readings.of(blocks, reading, share), found[0].double().numpy()
     if lags[::2].min() > _BLOTCHY:
-        lags = _in_the_flattest(pixels, readings).clip(lags - _LAG_ERROR, lags + _LAG_ERROR)
+        ratio, measured = _in_the_flattest(pixels, readings)
+        readings = readings.scaled(np.clip(ratio, 1, _LOW_BY))
+        lags = measured.clip(lags - _LAG_ERROR, lags + _LAG_ERROR)
     y, x = (
         (float(first), float(second)) if abs(first) > _CHANCE_CORRELATION else (0.0, 0.0)
         for first, second in lags.clip(-0.95, 0.95).round(3).reshape(2, 2)

@@ -22,7 +22,7 @@ _OF_NO_USE = (0.3, 0.55)  # A block's expected squared error; the filter alone l
 _ABOVE_THE_NOISE = 1.2
 _SIGNIFICANT = (5.0, 6.5)  # The highest power in a block; noise reaches it in one of thousands.
 _SUSPECT = 2.0  # The mean square removed from 4 x 4 pixels, for their blocks to be examined.
-_UNSURE = (0.5, 1.0)  # A pixel's predicted variance: there is too little to gain to risk a change.
+_UNSURE = (0.5, 1.0)  # A steep pixel's predicted variance: too little to gain to risk a change.
 _LAGS_LEAVE = 0.4  # Of correlated noise's energy, how much may lie where two lags do not say.
 
 
@@ -55,7 +55,6 @@ def give_back(noisy: Tensor, denoised: Tensor, variance: Tensor, correlation: Co
     """Change `denoised` and its predicted `variance` in place."""
     height, width = noisy.shape[1:]
     padding = (_STEP, _STEP + -width % _STEP, _STEP, _STEP + -height % _STEP)
-    denoised.lerp_(noisy, ramp(variance, _UNSURE))
     padded, predicted = (F.pad(images, padding, mode="replicate") for images in (noisy, variance))
     removed = F.pad(noisy - denoised, padding)
     highest = F.max_pool2d(_in_steps(padded).amax(2).amax(3), 2, 1)
@@ -84,7 +83,8 @@ def give_back(noisy: Tensor, denoised: Tensor, variance: Tensor, correlation: Co
     weight = ramp(peak, _SIGNIFICANT).maximum(steep)
     change, added = change * weight, passed * (1 - before) * weight
     alone, passed, _ = filtered(centred := raw - raw.mean((1, 2), keepdim=True))
-    change = change.lerp(alone + (taken - centred) * window, distrust) * window
+    change = change.lerp(alone + (taken - centred) * window, distrust)
+    change = change.lerp(taken * window, steep * ramp(before, _UNSURE)) * window
     added = added.lerp(passed - before, distrust) * window.square()
     for target, blocks in ((denoised, change), (variance, added)):
         total = torch.zeros_like(padded)

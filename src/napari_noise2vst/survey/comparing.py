@@ -26,17 +26,16 @@ class Ratios:
     tolerances: Floats
 
     @classmethod
-    def of(cls, found: NoiseProfile, known: NoiseProfile, model: NoiseModel | None) -> "Ratios":
+    def of(cls, found: NoiseProfile, known: NoiseProfile, model: NoiseModel) -> "Ratios":
         """Beyond the `known` intensities, the `model` says how the noise goes on."""
         nearest = found.levels.clip(known.levels[0], known.levels[-1])
-        own, expected = found.deviations, np.interp(nearest, known.levels, known.deviations)
-        if model is not None:
-            beyond, inside = map(model.stabilised_variance, (found.levels, nearest))
-            # Less than a fraction of a photon differs by chance.
-            own, expected = (np.hypot(one, model.slope / 4) for one in (own, expected))
-            expected *= np.sqrt(beyond / inside)
-        unseen = np.inf if model is None else _TOLERANCE_UNSEEN
-        tolerances = np.where(nearest == found.levels, _TOLERANCE_SEEN, unseen)
+        # Less than a fraction of a photon differs by chance.
+        own, expected = (
+            np.hypot(one, model.slope / 4)
+            for one in (found.deviations, np.interp(nearest, known.levels, known.deviations))
+        )
+        expected *= np.sqrt(np.divide(*map(model.stabilised_variance, (found.levels, nearest))))
+        tolerances = np.where(nearest == found.levels, _TOLERANCE_SEEN, _TOLERANCE_UNSEEN)
         ratios = own / np.maximum(expected, 1e-6 * own)
         return cls(found.levels, ratios, tolerances)
 
@@ -51,8 +50,7 @@ class Ratios:
     @property
     def stand_apart(self) -> bool:
         # A change of gain may spare the read noise of the background.
-        excess = self._excess()[np.isfinite(self.tolerances)]
-        halves = np.array_split(excess, 2)
+        halves = np.array_split(self._excess(), 2)
         return any(abs(np.median(half)) > _APART for half in halves if len(half))
 
     def mismatch(self, known: tuple[float, float]) -> str | None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from napari_noise2vst.image.patches import planes_throughout
 from napari_noise2vst.image.stack import Plane, Stack
 from napari_noise2vst.networks.threads import free_cores
-from napari_noise2vst.noise.model import Masks, NoiseProfile
+from napari_noise2vst.noise.model import Masks, NoiseModel, NoiseProfile
 from napari_noise2vst.noise.profile import fine_profile
 from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.survey.comparing import Ratios
@@ -50,11 +50,14 @@ class Survey:
         """Which frames have the noise of most of those `throughout`. One fit cannot serve two."""
 
         def agree(one: NoiseProfile | None, other: NoiseProfile) -> bool:
-            return one is None or not Ratios.of(one, other, None).stand_apart
+            levels, variances = other.levels, other.deviations**2
+            slope = np.ptp(variances) / (np.ptp(levels) + other.deviations.mean())
+            line = NoiseModel(levels, variances, slope)
+            return one is None or not Ratios.of(one, other, line).stand_apart
 
         profiles = [found for probe in throughout if (found := fine_profile(probe, Masks()))]
-        counts = [sum(agree(a, b) and agree(b, a) for b in profiles) for a in profiles]
-        if min(counts, default=0) == len(profiles):
+        counts = [sum(agree(one, other) for one in profiles) for other in profiles]
+        if max(counts, default=0) == len(profiles):
             return lambda plane: True
         middle = profiles[np.argmax(counts)]
         return lambda plane: agree(fine_profile(self.probe(plane), Masks()), middle)
