@@ -120,3 +120,13 @@ def test_frames_at_another_gain_do_not_spoil_the_model_of_the_rest():
     vst = n2v.fit(noisy, axes="TYX")
     assert vst.noise[0].gain == pytest.approx(8, rel=0.1)
     assert min(map(gain_db, n2v.denoise(noisy, vst, axes="TYX"), noisy, truth)) > 8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_small_spot_on_zeros_is_enough(seed):
+    random = np.random.default_rng(seed)
+    truth = 15 * np.exp(
+        -np.sum((np.indices((300, 300)).T - random.uniform(40, 260, 2)) ** 2, 2) / 40
+    )
+    counts = random.poisson(truth)
+    assert gain_db(n2v.denoise(counts), counts, truth) > 6

@@ -154,3 +154,8 @@ def test_the_detector_is_told_in_photons():
     true = 100 * (0.03 + np.quantile(light(), [0.5, 0.99]))
     assert found.photons == pytest.approx(true, rel=0.15)
     assert "a typical pixel holds about" in str(found)
+
+
+def test_a_few_frames_at_another_gain_between_those_examined_stay_out_of_the_fit():
+    (model,) = n2v.fit(with_another_gain([1, 2, 3]), axes="TYX").noise
+    assert model.gain == pytest.approx(8, rel=0.1)

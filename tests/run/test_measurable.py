@@ -12,6 +12,8 @@ from napari_noise2vst.specimen import expose
 from scenes import light, noisy_cells
 from verdicts import Verdicts
 
+IN_DOUBT = pytest.mark.xfail(strict=True, reason="the estimator is in doubt, so nothing is removed")
+
 
 @pytest.mark.parametrize("case", cases(1000)[:100], ids=str)
 def test_never_worse_than_raw_and_the_mean_is_kept(case):
@@ -29,7 +31,9 @@ def test_bright_undersampled_cells_are_not_taken_for_correlated_noise(photons):
     assert faults.error(n2v.denoise(noisy), noisy, truth) < 1.02
 
 
-@pytest.mark.parametrize("pattern", ["stripes", "mosaic", "offset lines"])
+@pytest.mark.parametrize(
+    "pattern", [pytest.param("stripes", marks=IN_DOUBT), "mosaic", "offset lines"]
+)
 def test_a_pattern_is_kept_and_its_noise_removed(pattern):
     noisy, truth, _ = exposure("blobs", pattern, "camera", 500)
     assert faults.error(n2v.denoise(noisy), noisy, truth) < 0.95

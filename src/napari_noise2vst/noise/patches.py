@@ -18,7 +18,7 @@ _FEWEST_MEASURED = 64
 _COMMON_VALUE = 0.1  # A value that fills this share of the picture is a count, such as no photon.
 # Along a straight border 3 of a pixel's 9 are its value; around stray photons, most are.
 _SURROUNDED = 0.42
-_GAP = 4  # Times the step between dark neighbouring pixels, or between values.
+_GAP = 3  # Times the step between dark neighbouring pixels, or between values.
 _SPIKE_OVER_RISES = 10  # Times the 90th centile of how far pixels stand above their neighbours.
 _OUTLYING_SHARE = 2000  # One pixel in so many lies beyond each end of the ordinary range.
 _RANGE_OVER_BULK = 3  # A few very bright beads must not squeeze everything else into a corner.

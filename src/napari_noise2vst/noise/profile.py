@@ -24,7 +24,7 @@ def groups_of(means: Floats, steps: int = 10) -> list[slice]:
     levels = means[0] + (means[-1 - count // 500] - means[0]) * np.linspace(0, 1, steps + 1) ** 2
     starts = [0]
     for cut in np.union1d(np.searchsorted(means, levels), np.arange(steps) * count // steps):
-        if min(cut - starts[-1], count - cut) >= _FEWEST_IN_GROUP:
+        if min(cut - starts[-1], count - cut) >= min(_FEWEST_IN_GROUP, 1 + count // 8):
             starts.append(int(cut))
     return [slice(*ends) for ends in pairwise([*starts, count])]
 

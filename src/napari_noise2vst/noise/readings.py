@@ -121,7 +121,8 @@ def read_blocks(patches: Patches) -> tuple[Readings, Correlation] | None:
     if lags[::2].min() > _BLOTCHY:
         ratio, measured = _in_the_flattest(pixels, readings)
         readings = readings.scaled(np.clip(ratio, 1, _LOW_BY))
-        lags = measured.clip(lags - _LAG_ERROR, lags + _LAG_ERROR)
+        if ratio < _LOW_BY**2:  # Else even they hold structure.
+            lags = measured.clip(lags - _LAG_ERROR, lags + _LAG_ERROR)
     y, x = (
         (float(first), float(second)) if abs(first) > _CHANCE_CORRELATION else (0.0, 0.0)
         for first, second in lags.clip(-0.95, 0.95).round(3).reshape(2, 2)

@@ -76,7 +76,7 @@ def fit_channel(
     survey: Survey, channel: int, settings: Settings, memory: FitMemory
 ) -> Generator[Progress, None, Transform]:
     stack = survey.stack
-    throughout = survey.throughout(channel) if stack.planes_per_channel > 1 else []
+    throughout = survey.throughout(channel)
     patches, _ = drawn = yield from draw_patches(stack, channel, survey.usual(throughout))
     check_enough(stack, patches)
     if stack.is_rgb and patches.min() == patches.max():  # The paper's shared spline would fill it.
@@ -84,7 +84,10 @@ def fit_channel(
     transform = yield from _learn(stack, channel, drawn, settings, memory)
     if not transform.is_guarded and (estimate := estimate_noise(*drawn)):
         transform = replace(transform, noise=estimate.model)
-    ratios = [1.0, *(one.typical for at in throughout if (one := at_a_glance(transform, at)))]
+    ratios = [1.0]
+    for glance in filter(None, (at_a_glance(transform, probe) for probe in throughout.values())):
+        # Whatever its planes show, a fit suits the image that it came from.
+        ratios += glance.ratios.tolist() if glance.mismatch((1, 1)) else [glance.typical]
     return replace(
         transform, noise=replace(transform.noise, frame_range=(min(ratios), max(ratios)))
     )

@@ -73,7 +73,7 @@ def _mismatch(transform: Transform, planes: Sequence[NDArray[Any]]) -> str | Non
 def check_noise(transform: Transform, survey: Survey, channel: int) -> None:
     """Refuse `transform` unless planes throughout the channel show the noise it was fitted to."""
     with free_cores():
-        reason = _mismatch(transform, survey.throughout(channel))
+        reason = _mismatch(transform, list(survey.throughout(channel).values()))
     if reason:
         name = survey.stack.channel_name(channel)
         raise FitMismatchError(f"The fit does not match {name}: {reason}. {_REFIT}")

@@ -43,10 +43,10 @@ class Survey:
         place = self.place(self.stack.channel_of(plane))
         return (self.stack.read(plane, *place) if whole is None else whole[place])[None]
 
-    def throughout(self, channel: int) -> list[NDArray[Any]]:
-        return list(map(self.probe, planes_throughout(self.stack, channel)))
+    def throughout(self, channel: int) -> dict[Plane, NDArray[Any]]:
+        return {plane: self.probe(plane) for plane in planes_throughout(self.stack, channel)}
 
-    def usual(self, throughout: list[NDArray[Any]]) -> Callable[[Plane], bool]:
+    def usual(self, throughout: Mapping[Plane, NDArray[Any]]) -> Callable[[Plane], bool]:
         """Which frames have the noise of most of those `throughout`. One fit cannot serve two."""
 
         def agree(one: NoiseProfile | None, other: NoiseProfile) -> bool:
@@ -55,12 +55,13 @@ class Survey:
             line = NoiseModel(levels, variances, slope)
             return one is None or not Ratios.of(one, other, line).stand_apart
 
-        profiles = [found for probe in throughout if (found := fine_profile(probe, Masks()))]
-        counts = [sum(agree(one, other) for one in profiles) for other in profiles]
-        if max(counts, default=0) == len(profiles):
+        known = {plane: fine_profile(probe, Masks()) for plane, probe in throughout.items()}
+        if len(profiles := [one for one in known.values() if one]) < 2:
             return lambda plane: True
-        middle = profiles[np.argmax(counts)]
-        return lambda plane: agree(fine_profile(self.probe(plane), Masks()), middle)
+        middle = max(profiles, key=lambda other: sum(agree(one, other) for one in profiles))
+        return lambda plane: agree(
+            known[plane] if plane in known else fine_profile(self.probe(plane), Masks()), middle
+        )
 
     def frames_apart(
         self, planes: Iterable[Plane], fitted: Transform
