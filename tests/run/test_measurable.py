@@ -133,3 +133,9 @@ def test_the_uncertainty_of_what_was_not_denoised():
 def test_every_input_that_once_failed_reaches_its_right_value(data):
     faults.main(data, verdicts := Verdicts())
     assert verdicts.missed == []
+
+
+@pytest.mark.xfail(strict=True, reason="in one frame, grain as fine as a pixel passes for photons")
+@pytest.mark.parametrize("number", [451, 706, 849])
+def test_the_drawn_cases_that_are_still_worse_than_raw(number):
+    assert judged(cases(1000)[number])[0] <= 1.02

@@ -55,7 +55,7 @@ class NoiseModel:
     varies_across_field
         It differs between places of one brightness, so the model tells only what is typical.
     is_doubtful
-        The specimen's detail hid it, so it is more likely too low than too high.
+        The specimen's detail hid it, so the variance may be far off, and little is removed.
     fine
         The fitted image's finest detail, by which frames and images like it are recognised.
     frame_range

@@ -12,6 +12,8 @@ from napari_noise2vst.vst.spline import interpolate
 from napari_noise2vst.vst.transform import KNOTS, Transform
 
 _KNOTS_BELOW, _KNOTS_ABOVE = 6, 32
+# Of the variance. Noise that detail hides at every brightness may be read many times too high.
+_IN_DOUBT = 1 / 16
 _FINE = np.sin(np.linspace(0, np.pi / 2, 1500)) ** 2  # Densest where the light may end.
 
 
@@ -25,6 +27,7 @@ def stabilising_spline(estimate: Estimate) -> tuple[Floats, Floats]:
     def integral(points: Floats) -> Floats:
         levels = estimate.patches.to_image_units(points)
         variances = estimate.model.stabilised_variance((levels[1:] + levels[:-1]) / 2)
+        variances *= _IN_DOUBT if estimate.model.is_doubtful else 1
         return np.append(0, np.cumsum(np.diff(points) * estimate.patches.unit / variances**0.5))
 
     stabilised = integral(_FINE)
