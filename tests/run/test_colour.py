@@ -92,10 +92,10 @@ def test_a_mosaics_phases_get_their_own_noise_and_beat_working_apart(tmp_path):
     n2v.fit(noisy).save(tmp_path / "fit.json")
     vst = n2v.VST.load(tmp_path / "fit.json")
     (transform,) = vst.transforms
-    for phase, deviation in zip(PHASES, transform.noise.bayer, strict=True):
-        assert (
-            transform.forward(noisy[phase]) - transform.forward(truth[phase])
-        ).std() == pytest.approx(deviation, rel=0.15)
+    noise = transform.forward(noisy) - transform.forward(truth)
+    levelled = np.array([noise[phase].std() for phase in PHASES]) / transform.noise.bayer
+    assert levelled == pytest.approx([levelled.mean()] * 4, rel=0.1)
+    assert levelled.mean() == pytest.approx(1, abs=0.25)
     result = n2v.denoise(noisy, vst)
     assert gain_db(result, noisy, truth) > gain_db(colour.phases_apart(noisy), noisy, truth) + 0.5
     assert [result[phase].mean() for phase in PHASES] == pytest.approx(

@@ -1,6 +1,6 @@
 """From a channel's raw patches to its noise model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.noise.curve import SURE, Measured, fit_curve
-from napari_noise2vst.noise.model import NoiseModel
+from napari_noise2vst.noise.model import Floats, Masks, NoiseModel
 from napari_noise2vst.noise.mosaics import is_a_mosaic, phases_apart
 from napari_noise2vst.noise.patches import Patches, prepare
 from napari_noise2vst.noise.profile import fine_profile
 from napari_noise2vst.noise.readings import Readings, read_blocks
 
 _NO_NOISE = 1e-11  # As a share of the span squared; float32 cannot resolve much less.
+_MOST_UNLIKE = 2.0  # The noise of a mosaic's phases, under a white balance of up to 4.
 _UNEVEN, _UNEVEN_SHARE = 0.6, 0.1  # In log variance; and of the places where that is sure.
 
 
@@ -26,15 +27,21 @@ class Estimate:
     is_bent: bool
 
 
-def _differences(readings: Readings, model: NoiseModel, is_mosaic: bool) -> dict[str, Any]:
-    """How the noise differs at one brightness: between a mosaic's phases, or across the field."""
-    ratios, errors = readings.log_ratios(np.interp(readings.levels, model.levels, model.variances))
-    if is_mosaic and len(ratios) % 4 == 0:
-        phases = np.average(ratios.reshape(4, -1), 1, errors.reshape(4, -1) ** -2)
-        return {"bayer": tuple(np.exp((phases - phases.mean()) / 2).round(3).tolist())}
+def _bayer(phases: NDArray[Any], masks: Masks, model: NoiseModel) -> tuple[float, ...]:
+    """By their finest detail, against that of the two greens, which the estimator follows."""
+    found = []
+    for own in (fine_profile(phase, masks) for phase in np.split(phases, 4)):
+        if own is None:
+            return (1.0,) * 4
+        found.append(np.median(own.deviations / np.sqrt(model.stabilised_variance(own.levels))))
+    ratios = np.array(found) / (np.sort(found)[1] or 1)
+    return tuple(ratios.clip(1 / _MOST_UNLIKE, _MOST_UNLIKE).round(3).tolist())
+
+
+def _varies_across_field(readings: Readings, levels: Floats, variances: Floats) -> bool:
+    ratios, errors = readings.log_ratios(np.interp(readings.levels, levels, variances))
     is_sure = errors < SURE
-    uneven = np.sum(is_sure & (np.abs(ratios) > _UNEVEN))
-    return {"varies_across_field": bool(uneven > _UNEVEN_SHARE * is_sure.sum() + 4)}
+    return bool(np.sum(is_sure & (np.abs(ratios) > _UNEVEN)) > _UNEVEN_SHARE * is_sure.sum() + 4)
 
 
 def estimate_noise(raw: NDArray[Any], next_frames: NDArray[Any] | None = None) -> Estimate | None:
@@ -61,6 +68,9 @@ def estimate_noise(raw: NDArray[Any], next_frames: NDArray[Any] | None = None) -
         curve.slope * unit * correlation.coarse_deviation**2 if curve.tells_the_gain else None,
         is_doubtful=bool(measured.errors.min() > SURE),
         fine=fine_profile(raw, patches.masks, 4096),
-        **_differences(readings, NoiseModel(measured.levels, curve.variances), is_mosaic),
     )
+    if is_mosaic:
+        model = replace(model, bayer=_bayer(raw, patches.masks, model))
+    elif _varies_across_field(readings, measured.levels, curve.variances):
+        model = replace(model, varies_across_field=True)
     return Estimate(model, patches, measured, curve.is_bent)
