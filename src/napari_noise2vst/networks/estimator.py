@@ -47,7 +47,8 @@ def block_means(images: Tensor) -> Tensor:
 
 
 def _power(images: Tensor, means: Tensor) -> Tensor:
-    spectrum = torch.fft.rfft2((_blocks(images) - means[..., None, None]).mul_(_tables()[0]))
+    centred = _blocks(images) - means[..., None, None]
+    spectrum: Tensor = torch.fft.rfft2(centred.mul_(_tables()[0]))
     return spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag).flatten(-2)
 
 
