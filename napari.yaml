@@ -6,6 +6,9 @@ contributions:
     - id: napari-noise2vst.dock
       title: Denoise with Noise2VST
       python_name: napari_noise2vst.gui.dock:DenoiseDock
+    - id: napari-noise2vst.measure
+      title: Measure regions with Noise2VST
+      python_name: napari_noise2vst.gui.measure.dock:MeasureDock
     - id: napari-noise2vst.sample
       title: Open the noisy sample stack
       python_name: napari_noise2vst.gui.layers.demo:sample_layers
@@ -18,9 +21,13 @@ contributions:
   widgets:
     - command: napari-noise2vst.dock
       display_name: Denoise
+    - command: napari-noise2vst.measure
+      display_name: Measure
   menus:
     napari/layers/filter:
       - command: napari-noise2vst.dock
+    napari/layers/measure:
+      - command: napari-noise2vst.measure
     napari/file/io_utilities:
       - command: napari-noise2vst.export
   sample_data:
@@ -29,5 +36,6 @@ contributions:
       display_name: Noisy cells (3 channels)
   readers:
     - command: napari-noise2vst.read
-      filename_patterns: ["*.nd2", "*.czi", "*.lif", "*.oib", "*.oif", "*.dv"]
+      filename_patterns:
+        ["*.nd2", "*.czi", "*.lif", "*.oib", "*.oif", "*.dv", "*.mrc", "*.mrcs", "*.h5", "*.hdf5", "*.nwb"]
       accepts_directories: false

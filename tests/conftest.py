@@ -2,6 +2,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import platformdirs
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -27,6 +28,7 @@ def _apart_from_the_user(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.delenv("NOISE2VST_WEIGHTS", raising=False)
     monkeypatch.setenv("NOISE2VST_RESULTS", str(home / "results"))
+    monkeypatch.setattr(platformdirs, "user_config_path", lambda *_, **__: home / "settings")
     monkeypatch.setattr(weights, "cache_folder", lambda: home / "cache")
     for table in (NETWORKS, IN_COLOUR):
         for name, row in table.items():

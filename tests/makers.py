@@ -2,8 +2,10 @@
 
 import csv
 import re
+import struct
 from itertools import groupby
 
+import numpy as np
 import pytest
 import tifffile
 
@@ -71,3 +73,59 @@ def write_as_scanimage(path, pixels, lines):
     with tifffile.TiffWriter(path) as writer:
         for plane in pixels.reshape(-1, *pixels.shape[-2:]):
             writer.write(plane, description=description, metadata=None)
+
+
+def write_lif(path, images):
+    """`images` are (name, pixels) of one channel; or of three, stored blue first in padded rows."""
+    elements, blocks = [], b""
+    for number, (name, pixels) in enumerate(images):
+        is_rgb, size = pixels.shape[-1] == 3, pixels.itemsize
+        shape = pixels.shape[: pixels.ndim - is_rgb]
+        rows = (pixels[..., ::-1] if is_rgb else pixels).reshape(*shape[:-1], -1)
+        rows = np.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, 3 * is_rgb)])
+        channels = "".join(
+            f'<ChannelDescription DataType="{int(pixels.dtype.kind == "f")}" ChannelTag="{tag}" '
+            f'Resolution="{8 * size}" NameOfMeasuredQuantity="" Min="0" Max="1" Unit="" '
+            f'LUTName="Gray" IsLUTInverted="0" BytesInc="{n * size}" BitInc="0"/>'
+            for n, tag in enumerate((3, 2, 1) if is_rgb else (0,))
+        )
+        strides = (size * (3 if is_rgb else 1), *rows.strides[-2::-1])
+        dimensions = "".join(
+            f'<DimensionDescription DimID="{n}" NumberOfElements="{count}" Origin="0" '
+            f'Length="{(count - 1) * 1e-7}" Unit="m" BitInc="0" BytesInc="{stride}"/>'
+            for n, (count, stride) in enumerate(zip(shape[::-1], strides, strict=True), 1)
+        )
+        elements.append(
+            f'<Element Name="{name}" UniqueID="{number}"><Data><Image><ImageDescription><Channels>'
+            f"{channels}</Channels><Dimensions>{dimensions}</Dimensions></ImageDescription></Image>"
+            f'</Data><Memory Size="{rows.nbytes}" MemoryBlockID="M{number}"/><Children/></Element>'
+        )
+        label = f"M{number}".encode("utf-16-le")
+        header = struct.pack("<IIBQBI", 0x70, 14 + len(label), 42, rows.nbytes, 42, len(label) // 2)
+        blocks += header + label + rows.tobytes()
+    xml = (
+        '<LMSDataContainerHeader Version="2"><Element Name="p"><Data><Experiment/></Data>'
+        f"<Children>{''.join(elements)}</Children></Element></LMSDataContainerHeader>"
+    ).encode("utf-16-le")
+    path.write_bytes(struct.pack("<IIBI", 0x70, 5 + len(xml), 42, len(xml) // 2) + xml + blocks)
+    return path
+
+
+def write_dv(path, sections, times, order, places, channels=1, panels=0):
+    """`places` are each section's time stamp and stage position."""
+    header = bytearray(1024)
+    struct.pack_into("<4i", header, 0, *sections.shape[::-1], 6)
+    struct.pack_into("<3f", header, 40, 0.1, 0.1, 0.3)
+    struct.pack_into("<ih", header, 92, 160 * len(sections), -16224)
+    struct.pack_into("<2h", header, 128, 8, 32)
+    for at, form, values in (
+        (160, "h", [100 * bool(panels)]),
+        (180, "2h", [times, order]),
+        (196, "h", [channels]),
+        (880, "i", [panels]),
+    ):
+        struct.pack_into(f"<{form}", header, at, *values)
+    words = np.zeros((len(sections), 40), "<f4")
+    words[:, 9:11] = places
+    path.write_bytes(header + words.tobytes() + sections[:, ::-1].astype("<u2").tobytes())
+    return path

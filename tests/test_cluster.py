@@ -9,6 +9,7 @@ import tifffile
 
 import napari_noise2vst as n2v
 from napari_noise2vst.cli import main
+from napari_noise2vst.run import cluster as waiting
 from scenes import noisy_cells
 
 distributed = pytest.importorskip("distributed")
@@ -72,3 +73,16 @@ def test_the_command_gives_the_same_result_when_a_worker_is_killed(client, tmp_p
     np.testing.assert_allclose(
         tifffile.imread(tmp_path / "out.tif"), n2v.denoise(SERIES), atol=0.01
     )
+
+
+def test_a_cluster_without_workers_is_reported_and_given_up(tmp_path, monkeypatch, caplog, capsys):
+    monkeypatch.setattr(waiting, "_LOOK_EVERY", 0.25)
+    monkeypatch.setattr(waiting, "_PATIENCE", 0.5)
+    np.save(tmp_path / "in.npy", SERIES[0])
+    with distributed.LocalCluster(
+        n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as empty:
+        files = [str(tmp_path / "in.npy"), "-o", str(tmp_path / "out.tif")]
+        assert main(["denoise", *files, "--scheduler", empty.scheduler_address]) == 2
+    assert "Waiting up to" in caplog.text and "has had no worker" in capsys.readouterr().err
+    assert not (tmp_path / "out.tif").exists()

@@ -249,14 +249,14 @@ def test_whatever_is_passed_over_is_named_with_the_reason(capsys):
     run("denoise in/a.tif -o in/earlier.tif")
     tifffile.imwrite("in/.hidden.tif", IMAGE)
     Path("in/film.avi").write_text("a film")
-    Path("in/loop.tif").symlink_to("loop.tif")
-    Path("in/day 2/up").symlink_to("..")
+    links = {"loop.tif": "loop.tif", "day 2/up": ".."} if sys.platform != "win32" else {}
+    for name, target in links.items():
+        Path("in", name).symlink_to(target)
     assert run("denoise in -o out") == 0
     reasons = {row["file"]: row["message"] for row in table() if row["status"] == "passed over"}
-    assert set(reasons) == {".hidden.tif", "day 2/up", "earlier.tif", "film.avi", "loop.tif"}
-    assert (
-        "denoised already" in reasons["earlier.tif"] and "5 passed over" in capsys.readouterr().err
-    )
+    assert set(reasons) == {".hidden.tif", "earlier.tif", "film.avi", *links}
+    assert "denoised already" in reasons["earlier.tif"]
+    assert f"{len(reasons)} passed over" in capsys.readouterr().err
     assert run("denoise in/earlier.tif -o twice.tif") == 0
     assert "denoised already" in capsys.readouterr().err
 

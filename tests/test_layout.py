@@ -7,8 +7,8 @@ import pytest
 
 SOURCE = Path(__file__).parents[1] / "src" / "napari_noise2vst"
 ORDER = (
-    "__main__ api gui cli batch check run steps survey io settings specimen image vst noise "
-    "networks support errors"
+    "__main__ api gui cli batch photometry check run steps survey io settings specimen "
+    "image vst noise networks support errors"
 )
 RANK = {name: rank for rank, name in enumerate(ORDER.split())}
 WINDOWED = {"napari", "qtpy", "magicgui", "superqt", "pyqtgraph"}

@@ -147,8 +147,8 @@ _MIXINGS = {
     _smoothed: 4,
     _registered: 6,
     _enlarged: 6,
-    _demosaiced: 5,
-    _humped: 5,
+    _demosaiced: 6,
+    _humped: 8,
 }
 
 

@@ -90,6 +90,16 @@ def _undersampled(dice: Dice, library: Image, side: int) -> Image:
     return scene
 
 
+def _crowded(dice: Dice, library: Image, side: int) -> Image:
+    """Small grainy cells through a weak lens, whose gaps are narrower than a block."""
+    scene = _undersampled(dice, library, side)
+    bodies = np.exp(dice.between(0.6, 1.8) * dice.grain(side, dice.log_between(2.5, 7)))
+    bodies = (bodies - dice.happens(0.7) * np.quantile(bodies, dice.between(0.1, 0.45))).clip(0)
+    grain = np.exp(dice.between(0.08, 0.5) * dice.grain(side, dice.between(0.2, 0.6)))
+    scene = (scene + dice.log_between(0.01, 1) * scene.mean()) * np.tanh(bodies / 4) * grain
+    return scene / (np.quantile(scene, 0.99) + 1e-9)
+
+
 def _beads(dice: Dice, side: int, density: float, width: float) -> Image:
     finer = 1 if dice.happens(0.3) else 2
     count, size = max(1, int(density * side**2)), finer * side
@@ -149,18 +159,20 @@ def _outline(dice: Dice, side: int) -> Image:
 
 def specimen(dice: Dice, library: Image, side: int, is_in_a_series: bool) -> Image:
     """The photons that each pixel expects."""
-    shares = {_ordinary: 42, _undersampled: 21, _spots: 14, _carpet: 15, _plain: 9}
+    shares = {_ordinary: 42, _undersampled: 19, _crowded: 12, _spots: 14, _carpet: 15, _plain: 9}
     make = dice.one_of(shares | {still_grain: 10 * is_in_a_series})
     scene = make(dice, library, side).astype("f4")
-    if make is not _carpet and dice.happens(0.25):
+    if make not in (_carpet, _crowded) and dice.happens(0.25):
         scene = scene * (_outline(dice, side) + dice.happens(0.7) * dice.log_between(0.003, 0.3))
     if dice.happens(0.15):
         scene = scene * np.exp(dice.log_between(0.03, 0.6) * dice.grain(side, side / 4))
     if make in (_ordinary, _plain) and dice.happens(0.3):  # On a ground without a photon.
         scene = (scene - np.quantile(scene, dice.between(0.2, 0.8))).clip(0)
     elif dice.happens(0.8):
-        scene = scene + dice.log_between(0.003, 0.6) * (make is not _spots)
-    often = {_spots: 9, _carpet: 9, _plain: 6, _undersampled: 3}.get(make, 2)
+        scene = scene + dice.log_between(0.003, 0.03 if make is _crowded else 0.6) * (
+            make is not _spots
+        )
+    often = {_spots: 9, _carpet: 9, _plain: 6, _undersampled: 3, _crowded: 6}.get(make, 2)
     bright = {_ordinary: 0.15, _plain: 0.3, _spots: 0.5}.get(make, 0.65)
     ranges = {(0.01, 1): 0.2 * (1 - bright), (1, 150): 0.8 * (1 - bright), (100, 3e4): bright}
     scene = scene.clip(0) * dice.log_between(*dice.one_of(ranges))

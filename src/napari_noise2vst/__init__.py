@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from napari_noise2vst.api import denoise, fit, report, uncertainty
+    from napari_noise2vst.api import denoise, fit, measure, report, uncertainty
     from napari_noise2vst.check.report import ChannelReport
     from napari_noise2vst.errors import FitMismatchError, InputError, WeightsError
     from napari_noise2vst.io.reading import read_record
@@ -24,6 +24,7 @@ __all__ = [
     "WeightsError",
     "denoise",
     "fit",
+    "measure",
     "read_record",
     "report",
     "uncertainty",

@@ -1,9 +1,12 @@
 """The public functions: arrays in, arrays out."""
 
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +14,7 @@ from napari_noise2vst.check.judging import reports_of
 from napari_noise2vst.check.report import ChannelReport
 from napari_noise2vst.check.tally import Tally
 from napari_noise2vst.errors import InputError
+from napari_noise2vst.image.calibration import typed_steps
 from napari_noise2vst.image.pieces import stored_pieces
 from napari_noise2vst.image.stack import Stack
 from napari_noise2vst.run import learning
@@ -19,6 +23,9 @@ from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import finish
 from napari_noise2vst.survey import saved_fits
 from napari_noise2vst.vst.fit import VST
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 def fit(
@@ -151,6 +158,15 @@ def _output(
     return result
 
 
+def _result_of(stack: Stack, denoised: Any) -> Stack:
+    if tuple(denoised.shape) != tuple(stack.data.shape):
+        raise InputError(
+            f"The result has shape {tuple(denoised.shape)} and the image "
+            f"{tuple(stack.data.shape)}. Pass the result of denoising this image."
+        )
+    return replace(stack, data=Stack.of(denoised).data)
+
+
 def report(
     image: Any,
     denoised: Any,
@@ -180,14 +196,10 @@ def report(
         Print one for plain words, or read its `concerns` and its figures.
     """
     stack = Stack.of(image, axes)
-    if tuple(denoised.shape) != tuple(stack.data.shape):
-        raise InputError(
-            f"The result has shape {tuple(denoised.shape)} and the image "
-            f"{tuple(stack.data.shape)}. Pass the result of denoising this image."
-        )
+    result = _result_of(stack, denoised)
     saved_fits.check_channels(vst, stack, [])
     tally = Tally(stack)
-    for stored in stored_pieces(replace(stack, data=Stack.of(denoised).data)):
+    for stored in stored_pieces(result):
         piece = stored.piece
         tally.add(replace(stored, raw=stack.read(piece.plane, piece.rows, piece.columns)))
     job = Job(
@@ -195,3 +207,55 @@ def report(
     )
     job.transforms.update(vst.fitted)
     return finish(reports_of(tally, job))
+
+
+def measure(
+    image: Any,
+    regions: Any,
+    vst: VST | None = None,
+    *,
+    axes: str | None = None,
+    denoised: Any = None,
+    pixel_size: float | None = None,
+    z_step: float | None = None,
+    interval: float | None = None,
+) -> "DataFrame":
+    """Measure regions on the raw image, with errors from its noise model.
+
+    The errors are standard deviations, and cover the noise only: not the variation between cells,
+    nor the choice of the region.
+
+    Parameters
+    ----------
+    image, axes
+        As for `fit`. It is read a plane at a time.
+    regions : array of integer labels, 0 for none; or the path of one, or of ImageJ's ROIs
+        With the plane's shape, they are measured in every plane. With the shape of a volume, or
+        the image's less its channels, a label is one object through Z.
+    vst : VST, optional
+        An earlier fit, whose channels are measured. Without one the noise is learned first.
+    denoised : array of the image's shape, optional
+        A result, whose values are given beside the raw ones.
+    pixel_size, z_step, interval : float, optional
+        In µm and seconds, for the columns of size and time.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each `label`, `channel` and `t`, and `z` for planar labels, with `pixels`, `mean`,
+        `mean_error`, `background`, `net`, `net_error` and the columns that the manual lists.
+    """
+    from napari_noise2vst.photometry import measuring
+    from napari_noise2vst.photometry.region_files import open_regions
+    from napari_noise2vst.photometry.regions import from_labels
+
+    stack = Stack.of(image, axes).with_steps(typed_steps(pixel_size, z_step, interval))
+    result = None if denoised is None else _result_of(stack, denoised)
+    is_file = isinstance(regions, str | os.PathLike)
+    with (
+        open_regions(Path(regions), stack)
+        if is_file
+        else nullcontext(from_labels(regions, stack)) as found
+    ):
+        job = Job(stack, Settings(), list(vst.fitted) if isinstance(vst, VST) else None)
+        return finish(measuring.fit_and_measure(job, vst, found, result))

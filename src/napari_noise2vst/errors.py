@@ -15,3 +15,27 @@ class IncompleteFileError(InputError):
 
 class WeightsError(OSError):
     """A published network's file is missing or unusable."""
+
+
+class NoWorkersError(ConnectionError):
+    """A cluster has no worker left."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch raises RuntimeErrors, whose words differ with the device."""
+    words = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and any(one in str(error).lower() for one in words)
+    )
+
+
+def explained(error: Exception) -> str:
+    """Any error, for the user."""
+    if is_out_of_memory(error):
+        return (
+            "The computer ran out of memory; nothing is wrong with the image. Close other "
+            "programs, ask for more memory, or denoise a part of it."
+        )
+    if isinstance(error, InputError | OSError):
+        return str(error)
+    return f"Failed with {type(error).__name__}: {error}"

@@ -33,6 +33,7 @@ class Settings:
     fit_through: str | None = None
     neighbours: bool = True
     strength: float = 1.0
+    repair: bool = True
 
     def __post_init__(self) -> None:
         check_choice("denoiser", self.denoiser, DENOISERS)

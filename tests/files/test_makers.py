@@ -29,9 +29,9 @@ def test_every_real_file_is_read_as_the_table_says(data):
 
 
 def test_every_real_file_comes_through_the_command(data, tmp_path, capsys):
-    assert main(["denoise", str(data / "makers"), "-o", str(tmp_path), "--no-neighbours"]) == 1
+    assert main(["denoise", str(data / "makers"), "-o", str(tmp_path), "--no-neighbours"]) == 0
     said = capsys.readouterr().err
-    assert "1 failed, 1 passed over" in said and "HDF5" in said and "it is a thumbnail" in said
+    assert "0 failed, 1 passed over" in said and "it is a thumbnail" in said
     for path, series in makers.expected(data):
         if "thumb" not in path.name:
             (result,) = (tmp_path / path.parent.name).glob(f"{path.stem}.*")
@@ -75,7 +75,7 @@ def test_a_generated_dv_is_read_a_plane_at_a_time(tmp_path):
     pixels = np.tile(noisy_stack(2, 40), (1, 1, 8, 8))
     mrc.imwrite(
         str(tmp_path / "a.dv"),
-        pixels,
+        pixels[..., ::-1, :].copy(),
         zAxisOrder="wz",
         metadata={"dx": 0.1, "dy": 0.1, "dz": 0.3, "wave": [525, 632, 0, 0, 0]},
     )

@@ -3,6 +3,7 @@ import threading
 import pytest
 from napari._app_model import get_app_model
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QAction
 from qtpy.QtWidgets import QFileDialog
 
 
@@ -22,6 +23,28 @@ class User:
             "napari-noise2vst", "Denoise"
         )
         self.form, self.picker, self.panel = self.dock.form, self.dock.picker, self.dock.form.panel
+        self.choices, self.review = self.form.choices, self.dock.folders.review
+
+    def reopen_dock(self):
+        self.viewer.window.remove_dock_widget(self.frame)
+        self.open_dock()
+
+    def set_axis(self, number, letter):
+        self.settle()
+        menu = self.picker.axes.menus[number]
+        menu.setCurrentIndex(menu.findData(letter))
+        self.settle()
+
+    def type_step(self, axis, text):
+        self.picker.steps.fields[axis].setText(text)
+        self.picker.steps.fields[axis].editingFinished.emit()
+        self.settle()
+
+    def run_folder(self, source, output):
+        self.choose(self.form.run_folder, source, output)
+        self.settle()
+        self.click(self.review.start)
+        self.settle()
 
     @property
     def status(self):
@@ -34,14 +57,17 @@ class User:
         """Wait until every thread has ended and its answer is on screen."""
         self.until(lambda: not threads())
         self.qtbot.wait(60)
-        self.until(lambda: not threads() and not self.form.cancel.isEnabled())
+        self.until(lambda: not threads() and not self.dock.activity.is_busy)
 
-    def stops_promptly(self):
-        self.qtbot.waitUntil(lambda: not threads(), timeout=5000)
+    def stops(self):
+        self.until(lambda: not threads())
 
     def click(self, control):
         assert control.isEnabled()
-        self.qtbot.mouseClick(control, Qt.MouseButton.LeftButton)
+        if isinstance(control, QAction):
+            control.trigger()
+        else:
+            self.qtbot.mouseClick(control, Qt.MouseButton.LeftButton)
 
     def denoise(self):
         self.click(self.form.denoise)

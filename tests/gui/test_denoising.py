@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -62,6 +63,8 @@ def test_the_sample_is_denoised_in_one_go_and_fits_a_small_screen_in_both_themes
         user.viewer.theme = theme
         user.qtbot.wait(100)
         assert (user.form.transform_plot.backgroundBrush().color().lightness() > 128) == is_light
+        user.form.tabs.setCurrentIndex(0)
+        assert user.form.transform_plot.height() >= 170
         assert window.width() <= 1366 and window.height() <= 720
         assert (
             user.dock.horizontalScrollBar().maximum()
@@ -69,7 +72,7 @@ def test_the_sample_is_denoised_in_one_go_and_fits_a_small_screen_in_both_themes
             == 0
         )
     assert not any(section.isExpanded() for section in user.form.sections)
-    user.until(lambda: "(on " in user.form.sections[0].text())
+    user.until(lambda: ", on " in user.form.sections[0].text())
     controls = [
         w
         for kind in (QAbstractButton, QComboBox, QLineEdit, QListWidget)
@@ -86,15 +89,13 @@ def test_the_sample_is_denoised_in_one_go_and_fits_a_small_screen_in_both_themes
 def test_the_plot_moves_while_learning_and_follows_the_channel_on_screen(user):
     user.viewer.add_image(np.stack([noisy_cells()[0], noisy_cells(gain=60)[0]]))
     plot, seen = user.form.transform_plot, set()
-    plot.loss.sigPlotChanged.connect(
-        lambda curve: seen.add(len(curve.getData()[0] if curve.xData is not None else ()))
-    )
+    plot.curve.sigPlotChanged.connect(lambda curve: seen.add(str(curve.yData)))
     user.denoise()
-    assert len(seen) > 1
+    assert len(seen) > 2
     for channel, (low, high) in enumerate([(300, 1000), (2000, 8000)]):
         user.viewer.dims.set_current_step(0, channel)
-        assert low < plot.forward.xData.max() < high
-        assert plot.starts[0].xData.max() == plot.forward.xData.max()
+        assert low < plot.curve.xData.max() < high
+        assert plot.start.xData.max() == plot.curve.xData.max()
 
 
 def test_the_plane_on_screen_comes_first_and_unfinished_ones_are_no_result(user, tmp_path):
@@ -106,7 +107,10 @@ def test_the_plane_on_screen_comes_first_and_unfinished_ones_are_no_result(user,
     assert np.isfinite(filling.data[500]).all() and np.isnan(filling.data[499]).all()
     user.viewer.dims.set_current_step(0, 590)
     user.until(lambda: np.isfinite(filling.data[590]).all() and "left" in user.status)
-    assert np.isnan(filling.data[589]).all()
+    assert np.isnan(filling.data[589]).all() and not user.viewer.layers[0].visible
+    user.viewer.dims.set_current_step(0, 589)
+    assert user.viewer.layers[0].visible  # The raw plane shows until its result is there.
+    user.until(lambda: not user.viewer.layers[0].visible)
     assert "unfinished" in filling.name and not user.panel.export.isEnabled()
     with pytest.raises(n2v.InputError, match="not denoised to the end"):
         next(export_layers([Snapshot.of(filling)], tmp_path / "early.tif", ExportOptions()))
@@ -122,14 +126,18 @@ STOPS = {
 
 
 @pytest.mark.parametrize("stop", STOPS)
-def test_stopping_midway_leaves_no_thread_layer_or_stuck_button(user, stop):
+def test_stopping_midway_leaves_no_thread_layer_or_stuck_button(user, stop, monkeypatch):
+    calls, run = [], Pipeline.denoise
+    monkeypatch.setattr(Pipeline, "denoise", lambda *given: (calls.append(1), run(*given))[1])
     source = user.viewer.add_image(LONG)
     user.click(user.form.denoise)
     user.until(lambda: len(user.viewer.layers) == 2 and user.viewer.layers[1].visible)
     STOPS[stop](user)
-    user.stops_promptly()
+    before = len(calls)
+    user.stops()
+    assert len(calls) <= before + os.cpu_count()
     assert list(user.viewer.layers) == ([] if stop == "delete the source" else [source])
-    assert source.visible and not user.form.cancel.isEnabled()
+    assert source.visible and user.form.cancel.isHidden()
     assert user.form.denoise.isEnabled() == (stop != "delete the source")
 
 
@@ -142,7 +150,7 @@ def test_cancel_reaches_inside_a_slow_network(user, random_weights, monkeypatch)
         lambda *given: (inside.append("in"), run(*given), inside.append("out"))[1],
     )
     user.viewer.add_image(noisy_cells(384)[0])
-    user.form.denoiser.value, user.form.weights.value, user.form.device.value = (
+    user.choices.denoiser.value, user.choices.weights.value, user.choices.device.value = (
         "drunet",
         random_weights,
         "cpu",
@@ -150,7 +158,7 @@ def test_cancel_reaches_inside_a_slow_network(user, random_weights, monkeypatch)
     user.click(user.form.denoise)
     user.until(lambda: inside)
     user.click(user.form.cancel)
-    user.stops_promptly()
+    user.stops()
     assert inside == ["in"]
 
 
@@ -173,20 +181,18 @@ def test_a_runtime_error_is_shown_and_the_dock_works_again(user, monkeypatch):
 
 def test_missing_weights_are_named_and_nothing_is_substituted(user):
     source = user.viewer.add_image(noisy_stack())
-    user.form.denoiser.value = "drunet"
+    user.choices.denoiser.value = "drunet"
     assert user.denoise() is source
     assert "drunet_gray.pth" in user.status
 
 
-def test_a_fit_is_reused_for_another_denoiser_but_never_for_other_pixels(
-    user, random_weights, monkeypatch
-):
+def test_a_fit_is_reused_for_other_settings_but_never_for_other_pixels(user, monkeypatch):
     fits, fit = [], learning.fit_fast
     monkeypatch.setattr(learning, "fit_fast", lambda *a, **k: (fits.append(1), fit(*a, **k))[1])
     source = user.viewer.add_image(noisy_stack())
     user.denoise()
-    user.form.denoiser.value, user.form.weights.value = "ffdnet", random_weights
-    assert user.denoise().metadata["noise2vst"]["record"]["denoiser"] == "ffdnet"
+    user.choices.neighbours.value = False
+    assert user.denoise().name.endswith("denoised (planes apart)")
     assert len(fits) == 1
     source.data[:] = noisy_stack(seed=1)
     user.denoise()
@@ -234,7 +240,7 @@ from napari_noise2vst.gui.__main__ import open_demo
 
 viewer = open_demo()
 (dock,) = viewer.window.dock_widgets.values()
-dock.form.recipe.value = "paper"
+dock.form.choices.recipe.value = "paper"
 dock.form.denoise.click()
 timer = QTimer()
 timer.timeout.connect(lambda: "Learning" in dock.form.status.text() and QApplication.exit())

@@ -12,10 +12,9 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog
 
 import makers
+import misread
 import napari_noise2vst as n2v
 from examples import contents
-from napari_noise2vst.gui.layers.headers import header_of
-from napari_noise2vst.gui.layers.snapshot import Snapshot
 from napari_noise2vst.io.reading import open_stacks
 from scenes import noisy_cells, noisy_stack
 
@@ -58,12 +57,12 @@ def test_a_scripts_save_is_what_it_is_without_the_plugin(user, tmp_path):
 def test_a_saved_fit_goes_to_its_own_channel_and_unticked_ones_are_exported(user, tmp_path, header):
     user.viewer.open(saved(tmp_path / "raw.tif", **header))
     user.denoise()
-    user.choose(user.form.save_fit, tmp_path / "fit.json")
+    user.choose(user.panel.save_fit, tmp_path / "fit.json")
     user.viewer.layers.pop()
     user.viewer.layers.selection.active = user.viewer.layers[0]
     _split_stack(user.viewer.layers)
     user.viewer.layers.pop(0)
-    user.choose(user.form.load_fit, tmp_path / "fit.json")
+    user.choose(user.choices.load_fit, tmp_path / "fit.json")
     user.settle()
     user.picker.channels.item(1).setCheckState(Qt.CheckState.Unchecked)
     expected = n2v.denoise(THREE[1], n2v.VST.load(tmp_path / "fit.json").subset([1]))
@@ -81,7 +80,7 @@ def test_the_export_has_the_axes_and_steps_that_the_dock_shows(user, tmp_path):
     for layer, size in ((source, 0.2), (result, 0.3)):
         layer.scale, layer.units = (5, size, size), ("s", "um", "um")
         user.export(tmp_path / "out.tif")
-        assert steps(user) == f"Steps: X {size} µm, Y {size} µm, T 5 s"
+        assert steps(user) == f"Pixel size {size} µm, interval 5 s"
         assert contents(tmp_path / "out.tif")[0][:2] == (
             {"T": 10, "Y": 64, "X": 64},
             pytest.approx({"T": 5, "Y": size, "X": size}),
@@ -102,10 +101,10 @@ def test_a_readers_made_up_scale_yields_to_the_header(user, tmp_path):
     )
     with layer_source(path=str(series), reader_plugin="napari-tiff"):
         user.viewer.add_image(pixels, scale=(2, 0.25, 0.25), units=("s", "um", "um"))
-    assert steps(user) == "Steps: X 0.25 µm, Y 0.25 µm, T 2 min"
+    assert steps(user) == "Pixel size 0.25 µm, interval 2 min"
     with layer_source(path=str(printed), reader_plugin="napari-tiff"):
         user.viewer.add_image(pixels[0], scale=(25400 / 72,) * 2, units=("um", "um"))
-    assert steps(user) == "No pixel size is known."
+    assert steps(user) == "Pixel size unknown"
 
 
 def test_unnamed_lazy_channels_are_grouped_and_a_second_opening_is_not(user, tmp_path):
@@ -136,7 +135,7 @@ def test_a_derived_layer_keeps_its_calibration(user, tmp_path, derive):
     user.viewer.open(saved(tmp_path / "raw.tif", noisy_stack(10), "ZYX", spacing=2))
     derive(user.viewer.layers)
     user.viewer.layers.selection.active = user.viewer.layers[-1]
-    assert steps(user).startswith("Steps: X 0.25 µm, Y 0.25 µm")
+    assert steps(user).startswith("Pixel size 0.25 µm")
     assert user.picker.layer is user.viewer.layers[-1]
 
 
@@ -145,7 +144,7 @@ def test_a_stack_that_was_split_before_the_dock_opened_keeps_its_calibration(use
     user.viewer.open(saved(tmp_path / "raw.tif"))
     _split_stack(user.viewer.layers)
     user.open_dock()
-    assert steps(user).startswith("Steps: X 0.25 µm")
+    assert steps(user).startswith("Pixel size 0.25 µm")
 
 
 def test_a_split_result_is_still_the_result(user, tmp_path):
@@ -153,7 +152,7 @@ def test_a_split_result_is_still_the_result(user, tmp_path):
     user.denoise()
     _split_stack(user.viewer.layers)
     user.settle()
-    assert "concerns" in user.form.verdict.text() and user.form.save_fit.isEnabled()
+    assert "concerns" in user.form.verdict.text() and user.panel.save_fit.isEnabled()
     user.panel.strength.setValue(0)
     np.testing.assert_allclose(user.viewer.layers[2].data, THREE[1], atol=1e-3)
     user.click(user.panel.flip)
@@ -179,8 +178,7 @@ def test_a_folder_run_keeps_the_axes_that_a_file_names(user, tmp_path):
     user.viewer.add_image(noisy_stack(4))
     user.settle()
     user.picker.axes.menus[0].setCurrentIndex(user.picker.axes.menus[0].findData("T"))
-    user.choose(user.form.run_folder, tmp_path / "in", tmp_path / "out")
-    user.settle()
+    user.run_folder(tmp_path / "in", tmp_path / "out")
     assert [
         n2v.read_record(tmp_path / "out" / name)["axes"] for name in ("three.tif", "plain.tif")
     ] == ["CYX", "TYX"]
@@ -205,23 +203,26 @@ def test_every_real_file_of_a_maker_opens_calibrated_and_is_understood(user, dat
         makers.assert_as_expected(stack, dict(makers.expected(data))[path][0])
 
 
-TWO_CHANNELS = ["SI.hChannels.channelSave = [1 3]"]
+def test_every_real_file_that_was_misread_is_understood(user, data):
+    for name, series in misread.RIGHT.items():
+        user.viewer.layers.clear()
+        user.viewer.open(data / "faults" / "readers" / name, plugin=None)
+        user.viewer.layers.selection.active = user.viewer.layers[0]
+        described = user.picker.choice().described
+        misread.assert_right(described.stack, series[0] | {"name": ""})
+        assert series[0].get("says", "") in described.remark
 
 
-def test_a_scanimage_file_of_which_napari_dropped_a_page_is_pointed_out(user, tmp_path):
-    makers.write_as_scanimage(tmp_path / "a.tif", noisy_stack(10, 2), TWO_CHANNELS)
-    (layer,) = user.viewer.open(tmp_path / "a.tif")
-    remark = header_of(Snapshot.of(layer)).remark
-    assert ("left out its last image" in remark) is (len(layer.data) == 19)
-
-
-def test_a_scanimage_file_that_napari_opened_as_a_row_of_pages_gets_its_channels(user, tmp_path):
-    makers.write_as_scanimage(tmp_path / "a.tif", pixels := noisy_stack(10, 2), TWO_CHANNELS)
-    with (tmp_path / "a.tif").open("ab") as file:
-        file.write(bytes(2))  # Or tifffile drops the last page.
-    (layer,) = user.viewer.open(tmp_path / "a.tif")
-    user.denoise()
-    np.testing.assert_array_equal(layer.data, pixels)
-    np.testing.assert_allclose(
-        user.viewer.layers[-1].data, n2v.denoise(pixels, axes="TCYX"), atol=0.05
-    )
+@pytest.mark.parametrize("kind", ["scanimage", "frame by frame"])
+def test_a_file_that_napari_misread_is_left_alone_until_it_is_opened_again(user, tmp_path, kind):
+    pixels, path = noisy_stack(10, 2), tmp_path / "a.tif"
+    if kind == "scanimage":
+        makers.write_as_scanimage(path, pixels, ["SI.hChannels.channelSave = [1 3]"])
+    for plane in () if path.exists() else pixels[:, 1]:
+        tifffile.imwrite(path, plane, append=True)
+    (layer,) = user.viewer.open(path)
+    before = layer.data
+    assert "napari misread this file" in steps(user)
+    expected = n2v.denoise(pixels[:, 1], axes="TYX")
+    np.testing.assert_allclose(user.denoise().data, expected, atol=0.05)
+    assert layer.data is before and not layer.visible

@@ -47,13 +47,16 @@ def test_the_header_counts_only_while_it_matches_and_the_layers_scale_wins(user,
     (layer,) = user.viewer.open(KINDS["imagej hyperstack"](tmp_path).path)
     user.settle()
     assert user.picker.axes.letters == "TZCYX"
-    assert user.picker.calibration.text() == "Steps: X 0.25 µm, Y 0.2 µm, Z 2.5 µm, T 40 ms"
+    assert (
+        user.picker.calibration.text()
+        == "Pixel size 0.25 µm by 0.2 µm, Z step 2.5 µm, interval 40 ms"
+    )
     layer.scale = (1, 7, 1, 1, 1)
     user.settle()
-    assert "Z 2.5 µm" in user.picker.calibration.text()
+    assert "Z step 2.5 µm" in user.picker.calibration.text()
     layer.scale, layer.units = (1, 7, 1, 2, 2), ("pixel", "nm", "pixel", "nm", "nm")
     user.settle()
-    assert "Y 2 nm, Z 7 nm, T 40 ms" in user.picker.calibration.text()
+    assert "2 nm, Z step 7 nm, interval 40 ms" in user.picker.calibration.text()
     layer.data = layer.data.swapaxes(-1, -2)
     user.settle()
     assert "40 ms" not in user.picker.calibration.text()
@@ -100,7 +103,9 @@ def test_rgba_multiscale_and_lazy_layers(user):
 
     image = noisy_cells()[0]
     user.viewer.add_image([image, image[::2, ::2]], multiscale=True)
-    np.testing.assert_allclose(user.denoise().data, n2v.denoise(image), atol=0.01)
+    full, half = user.denoise().data
+    np.testing.assert_allclose(full, n2v.denoise(image), atol=0.01)
+    np.testing.assert_array_equal(half, full[::2, ::2])
 
     source = Counting(noisy_stack(30))
     user.viewer.add_image(da.from_array(source, (1, 64, 64), name=False), contrast_limits=(0, 500))
@@ -129,7 +134,7 @@ def test_export_refuses_the_source_and_reports_clipping(user, tmp_path):
     user.choose(user.panel.export, path)
     user.settle()
     assert "overwrite the source" in user.status and path.read_bytes() == original
-    user.form.keep_type.value = True
+    user.choices.keep_type.value = True
     user.choose(user.panel.export, tmp_path / "out")
     user.settle()
     assert "0 pixels were clipped" in user.status
@@ -165,11 +170,11 @@ def test_layers_export_with_their_names_colours_and_scale(user, tmp_path):
             ((255, 0, 0), (0, 255, 255)),
         )
         assert str(stack.metadata.calibration["X"]) == "0.1 µm"
-    user.choose(user.form.save_curve, tmp_path / "curve.csv")
+    user.choose(user.panel.save_curve, tmp_path / "curve.csv")
     with (tmp_path / "curve.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     assert (len(rows), rows[-1]["name"]) == (256, "'=a\n<b>")
-    user.choose(user.form.save_curve, tmp_path / "curve.png")
+    user.choose(user.panel.save_curve, tmp_path / "curve.png")
     figure = imagecodecs.png_decode((tmp_path / "curve.png").read_bytes())
     assert figure.shape[1] == 2100 and 0.002 < np.mean(figure[..., 0] < 200) < 0.2
 
@@ -177,8 +182,8 @@ def test_layers_export_with_their_names_colours_and_scale(user, tmp_path):
 def test_a_loaded_fit_that_does_not_match_is_refused_with_an_offer_to_refit(user, tmp_path):
     user.viewer.add_image(noisy_cells()[0])
     user.denoise()
-    user.choose(user.form.save_fit, tmp_path / "scope.vst.json")
-    user.choose(user.form.load_fit, tmp_path / "scope.vst.json")
+    user.choose(user.panel.save_fit, tmp_path / "scope.vst.json")
+    user.choose(user.choices.load_fit, tmp_path / "scope.vst.json")
     alike = user.viewer.add_image(noisy_cells(seed=1)[0])
     expected = n2v.denoise(alike.data, n2v.VST.load(tmp_path / "scope.vst.json"))
     np.testing.assert_allclose(user.denoise().data, expected, atol=0.01)
@@ -193,9 +198,8 @@ def test_a_loaded_fit_that_does_not_match_is_refused_with_an_offer_to_refit(user
 def test_a_folder_run_equals_the_command_that_the_dock_shows(user, tmp_path):
     (tmp_path / "in").mkdir()
     KINDS["imagej hyperstack"](tmp_path / "in")
-    user.form.per_channel.value = True
-    user.choose(user.form.run_folder, tmp_path / "in", tmp_path / "out")
-    user.settle()
+    user.choices.per_channel.value = True
+    user.run_folder(tmp_path / "in", tmp_path / "out")
     assert user.status.startswith("1 done, 0 skipped, 0 failed")
     (tmp_path / "out").rename(tmp_path / "by dock")
     assert main(shlex.split(user.form.command.text())[1:]) == 0
@@ -224,7 +228,7 @@ def test_renamed_split_layers_still_know_their_file_and_its_channels(user, tmp_p
     user.viewer.layers.pop(0)
     user.settle()
     user.picker.channels.item(1).setCheckState(Qt.CheckState.Unchecked)
-    assert "X 0.25 µm" in user.picker.calibration.text()
+    assert "size 0.25 µm" in user.picker.calibration.text()
     assert "--channels 1" in user.form.command.text()
     assert user.denoise().name == "GFP denoised"
     user.choose(user.panel.export, path)
@@ -296,7 +300,7 @@ def test_a_loaded_fit_serves_some_of_its_channel_layers(user, tmp_path):
     image = np.stack([noisy_cells(gain=gain)[0] for gain in (2, 8, 40)])
     n2v.fit(image).save(tmp_path / "fit.json")
     user.viewer.add_image(image, channel_axis=0)
-    user.choose(user.form.load_fit, tmp_path / "fit.json")
+    user.choose(user.choices.load_fit, tmp_path / "fit.json")
     user.settle()
     user.picker.channels.item(0).setCheckState(Qt.CheckState.Unchecked)
     np.testing.assert_allclose(user.denoise().data, n2v.denoise(image[2]), atol=0.05)
@@ -308,7 +312,7 @@ def test_a_large_plane_keeps_its_files_calibration(user, tmp_path):
     options = {"imagej": True, "resolution": (4, 4), "metadata": {"unit": "um"}}
     tifffile.imwrite(tmp_path / "large.tif", pixels, **options)
     through_the_dock(user, tmp_path / "large.tif", tmp_path / "out.tif")
-    assert "X 0.25 µm" in user.picker.calibration.text()
+    assert "size 0.25 µm" in user.picker.calibration.text()
 
 
 def test_a_header_that_cannot_be_read_is_not_passed_over(user, tmp_path):

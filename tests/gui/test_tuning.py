@@ -71,14 +71,14 @@ def test_strength_takes_effect_without_a_rerun_and_the_export_follows(user, tmp_
 def test_the_uncertainty_is_one_click_and_can_be_exported(user, tmp_path):
     raw = noisy_stack(10)
     user.viewer.add_image(raw)
-    user.form.neighbours.value = False
+    user.choices.neighbours.value = False
     user.denoise()
     user.panel.strength.setValue(70)
     user.click(user.panel.add_uncertainty)
     user.settle()
     expected = n2v.uncertainty(raw, neighbours=False, strength=0.7)
     np.testing.assert_allclose(user.viewer.layers[2].data, expected, atol=0.01)
-    user.form.uncertainty.value = True
+    user.choices.uncertainty.value = True
     for _ in range(2):
         user.export(tmp_path / "out.tif")
     np.testing.assert_allclose(
@@ -93,6 +93,7 @@ def test_a_drawn_part_lands_in_its_place_equals_the_full_run_and_exports_calibra
         raw, scale=(2, 0.5, 0.5), translate=(0, 10, 20), units=("um",) * 3
     )
     user.settle()
+    user.form.sections[1].expand(False)
     user.form.part.region.setCurrentText(DRAWN)
     user.denoise()
     assert "No rectangle is drawn" in user.status
@@ -123,6 +124,7 @@ def test_the_visible_region_is_a_part(user):
     user.settle()
     user.viewer.scene.camera.center, user.viewer.scene.camera.zoom = (100, 150), 8
     user.qtbot.wait(200)
+    user.form.sections[1].expand(False)
     user.form.part.region.setCurrentText(VISIBLE)
     result = user.denoise()
     (top, left), (height, width) = result.translate.astype(int), result.data.shape
@@ -162,7 +164,7 @@ def test_the_methods_text_and_the_page_on_trust(user):
             "strength of 0.8",
         )
     )
-    user.panel.trust.linkActivated.emit("trust")
+    user.form.trust.linkActivated.emit("trust")
     (page,) = user.dock.findChildren(QTextBrowser)
     assert "What you can measure" in page.toPlainText()
     page.close()

@@ -10,18 +10,21 @@ from pathlib import Path, PurePath
 from napari_noise2vst.batch.request import Request
 from napari_noise2vst.batch.walking import expand, real
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.io import numbered
+from napari_noise2vst.io import numbering
 from napari_noise2vst.io.export import split_name
 from napari_noise2vst.io.formats import SUFFIXES
 from napari_noise2vst.io.reading import open_stacks
 from napari_noise2vst.io.record import is_a_result
 from napari_noise2vst.io.writers.layout import positions
 from napari_noise2vst.support.progress import Progress
+from napari_noise2vst.support.text import readable
+
+_MANY_NUMBERED = 20  # Fewer files with a bare counter are more likely unrelated images.
 
 
 @dataclass(frozen=True)
 class Task:
-    input: Path | numbered.Numbered
+    input: Path | numbering.Numbered
     name: str  # The input's path below the batch's root.
     output: Path
 
@@ -32,14 +35,14 @@ class Found:
     originals: frozenset[Path]  # Every input, with the other files of its series, resolved.
     is_folder: bool  # Whether the request's output is a folder of results.
     passed_over: dict[str, str]  # The reason, by name.
-    joinable: list[numbered.Numbered]  # But not joined.
+    remark: str  # On joining.
 
 
 @dataclass
 class _Survey:
     heads: dict[Path, bool] = field(default_factory=dict)  # One file a series; does it need OME?
     covered: set[Path] = field(default_factory=set)
-    single_planes: set[Path] = field(default_factory=set)
+    axes: dict[Path, str] = field(default_factory=dict)  # Of the files that hold one whole image.
     unwanted: dict[Path, str] = field(default_factory=dict)
 
     def add(self, path: Path) -> None:
@@ -48,8 +51,8 @@ class _Survey:
         with suppress(InputError), open_stacks(path) as stacks:
             files |= {real(file) for stack in stacks for file in stack.files}
             self.heads[path] |= sum(len(list(positions(stack))) for stack in stacks) > 1
-            if len(stacks) == 1 and not stacks[0].axes.strip("YXS"):
-                self.single_planes.add(path)
+            if len(stacks) == 1 and len(stacks[0].files) == 1:
+                self.axes[path] = stacks[0].axes
             if stacks[0].is_thumbnail:
                 self.unwanted[path] = "it is a thumbnail"
             elif is_a_result(stacks[0].metadata.notes):
@@ -111,6 +114,22 @@ def _outputs(request: Request, heads: dict[Path, bool], roots: Sequence[Path]) -
     return outputs
 
 
+def _on_joining(request: Request, groups: list[numbering.Numbered]) -> str:
+    if request.join:
+        return (
+            "Nothing was joined: no files differ only in a number for time, depth or channel, "
+            "as a_t01.tif and a_t02.tif do."
+        ) * (not groups)
+    for group in groups:
+        if group.is_labelled or len(group.files) >= _MANY_NUMBERED:
+            return (
+                f"Files such as {readable(min(group.files.values()).name)} look like the parts of "
+                "one stack. To let them share a fit and help each other, add --join, or tick Join "
+                "numbered files in the dock."
+            )
+    return ""
+
+
 def find(request: Request) -> Generator[Progress, None, Found]:
     roots, found = zip(
         *(expand(word, real(request.output)) for word in request.inputs), strict=True
@@ -133,23 +152,21 @@ def find(request: Request) -> Generator[Progress, None, Found]:
     if not is_given_alone:
         passed_over |= survey.unwanted
     heads = {path: ome for path, ome in survey.heads.items() if path not in passed_over}
-    groups = numbered.groups(path for path in heads if path in survey.single_planes)
+    groups = numbering.groups({path: survey.axes[path] for path in heads if path in survey.axes})
     joined = {}
     for group in groups if request.join else ():
         for member in group.files.values():
             del heads[member]
-        name = (
-            group.name
-            if group.name not in heads
-            else group.name.with_name(f"{group.axes}_{group.name.name}")
-        )
+        name = group.name
+        while name in heads:
+            name = name.with_name(f"{group.axes}_{name.name}")
         heads[name], joined[name] = ".ome." in name.name.lower(), group
     tasks = [
-        Task(joined.get(path, path), below(path, roots).as_posix(), output)
+        Task(joined.get(path, path), readable(below(path, roots).as_posix()), output)
         for path, output in _outputs(request, heads, roots).items()
     ]
-    reasons = {below(path, roots).as_posix(): reason for path, reason in passed_over.items()}
+    reasons = {
+        readable(below(path, roots).as_posix()): reason for path, reason in passed_over.items()
+    }
     is_folder = not split_name(request.output.name)[1]
-    return Found(
-        tasks, frozenset(survey.covered), is_folder, reasons, [] if request.join else groups
-    )
+    return Found(tasks, frozenset(survey.covered), is_folder, reasons, _on_joining(request, groups))

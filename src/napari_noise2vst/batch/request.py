@@ -3,9 +3,11 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from napari_noise2vst.image.calibration import Spacing, as_typed
 from napari_noise2vst.settings import ExportOptions, Settings
 
 
@@ -31,6 +33,10 @@ class Request:
     report: Path | None = None
     default_axes: str | None = None
     join: bool = False
+    dataset: str | None = None
+    steps: Mapping[str, Spacing] = field(default_factory=dict)  # They replace those of any header.
+    html: Path | None = None
+    best_image: bool = False
 
     def command(self) -> str:
         """The command that does the same, quoted for this system's shell."""
@@ -41,6 +47,10 @@ class Request:
             "vst": self.vst,
             "report": self.report,
             "default_axes": self.default_axes,
+            "dataset": self.dataset,
+            **as_typed(self.steps),
+            "html": self.html,
+            "best_image": self.best_image or None,
             "join": self.join or None,
             "overwrite": self.overwrite or None,
         }

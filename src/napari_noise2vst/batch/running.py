@@ -1,81 +1,45 @@
 """Running a batch so that one bad file, or a kill, costs only that file."""
 
-import hashlib
-import json
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from napari_noise2vst.batch import page
 from napari_noise2vst.batch.finding import Task, find
+from napari_noise2vst.batch.fingerprint import check_finished, fingerprint_of
+from napari_noise2vst.batch.opening import open_task
+from napari_noise2vst.batch.outcomes import Ended, Outcome, Summary
 from napari_noise2vst.batch.request import Request
 from napari_noise2vst.batch.table import Table, rows_of
 from napari_noise2vst.batch.walking import real
 from napari_noise2vst.check.judging import reports_of
 from napari_noise2vst.check.report import ChannelReport
 from napari_noise2vst.check.tally import Tally
-from napari_noise2vst.errors import InputError, WeightsError
-from napari_noise2vst.image.pieces import Produced, stored_pieces
-from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.errors import InputError, NoWorkersError, WeightsError, explained
+from napari_noise2vst.image.pieces import Produced
 from napari_noise2vst.io import export
-from napari_noise2vst.io.numbered import Numbered, open_numbered
-from napari_noise2vst.io.reading import open_stacks, read_record
-from napari_noise2vst.io.record import DENOISED_BEFORE, is_a_result, record_of
-from napari_noise2vst.networks import weights
+from napari_noise2vst.io.like import load_fit
+from napari_noise2vst.io.record import DENOISED_BEFORE, is_a_result, record_of, typed
+from napari_noise2vst.io.watching import watch
+from napari_noise2vst.io.writers.layout import Layout
 from napari_noise2vst.networks.devices import choose_device
-from napari_noise2vst.networks.table import DEFAULT, ESTIMATOR, network_for
+from napari_noise2vst.run.best_image import mean_over_time
 from napari_noise2vst.run.job import Job
-from napari_noise2vst.support.atomic import remove_drafts, waiting_for
+from napari_noise2vst.support.atomic import remove_drafts
+from napari_noise2vst.support.locks import waiting_for
 from napari_noise2vst.support.progress import Progress, finish, relay
-from napari_noise2vst.vst.fit import VST
 
 if TYPE_CHECKING:
     from distributed import Client
 
 REPORT_NAME = "noise2vst-report.csv"
 _BATCH = "Denoising files"
-
-
-@dataclass(frozen=True)
-class Outcome(Progress):
-    """What became of one input: "done", "skipped" (done earlier), "failed" or "passed over"."""
-
-    name: str
-    status: str
-    message: str
-    concerns: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Summary:
-    outcomes: list[Outcome]
-    remarks: list[str]
-
-    def count(self, status: str) -> int:
-        return sum(outcome.status == status for outcome in self.outcomes)
-
-    def __str__(self) -> str:
-        counts = [f"{self.count(status)} {status}" for status in ("done", "skipped", "failed")]
-        unusual = {
-            "passed over": self.count("passed over"),
-            "with concerns": sum(bool(one.concerns) for one in self.outcomes),
-        }
-        counts += [f"{count} {what}" for what, count in unusual.items() if count]
-        return " ".join([", ".join(counts) + ".", *self.remarks])
-
-
-def _check_finished(existing: Iterable[Path], fingerprint: str) -> None:
-    for target in existing:
-        if (read_record(target) or {}).get("fingerprint") != fingerprint:
-            raise InputError(
-                f"{target} exists, and was not made from this input with these settings. "
-                "Choose another output, or replace it with --overwrite."
-            )
-        remove_drafts(target)
+Planned = Mapping[Path, list[Layout]]
 
 
 class _Batch:
@@ -83,41 +47,8 @@ class _Batch:
         self, request: Request, originals: frozenset[Path], table: Table, client: "Client | None"
     ) -> None:
         self.request, self.originals, self.table, self.client = request, originals, table, client
-        self.vst = None if request.vst is None else VST.load(request.vst)
+        self.vst = None if request.vst is None else load_fit(request.vst)
         self.claimed: set[str] = set()
-
-    def _fingerprint(self, stacks: Sequence[Stack]) -> Generator[Progress, None, str]:
-        """Tells this batch's own earlier result from a file that merely has its name."""
-        request, settings = self.request, self.request.settings
-        fitting = (settings.recipe, settings.seed, settings.fitting_denoiser())
-        how = self.vst.to_dict() if self.vst else fitting
-        # The uncertainty goes in files of its own, so asking for it later changes no result.
-        written = vars(replace(request.export, uncertainty=False))
-        choices = (
-            how,
-            settings.denoiser,
-            settings.neighbours,
-            settings.strength,
-            request.channels,
-            written,
-        )
-        digest = hashlib.sha256(json.dumps(choices).encode())
-        digest.update((yield from weights.digest(ESTIMATOR, None)))
-        for stack in stacks:
-            fitted_through = DEFAULT if self.vst else settings.fitting_denoiser(stack.is_rgb)
-            for name in (DEFAULT, settings.denoiser, fitted_through):
-                row = network_for(name, stack.is_rgb)
-                digest.update((yield from weights.digest(row, settings.weights)))
-            steps = sorted(f"{axis} {step}" for axis, step in stack.metadata.calibration.items())
-            digest.update(
-                json.dumps(
-                    [stack.axes, stack.data.shape, steps, stack.metadata.channel_names]
-                ).encode()
-            )
-            for stored in stored_pieces(stack):
-                digest.update(stored.raw.tobytes())
-                yield Progress("Reading", stored.done, stored.total)
-        return digest.hexdigest()[:16]
 
     def _claim(self, targets: Iterable[Path]) -> None:
         for target in targets:
@@ -130,81 +61,85 @@ class _Batch:
             self.claimed.add(str(target).lower())
 
     def _pieces(
-        self, task: Task, job: Job, series: int, reports: dict[int, list[ChannelReport]]
+        self,
+        task: Task,
+        job: Job,
+        series: int,
+        reports: dict[int, list[ChannelReport]],
+        check_inputs: Callable[[], None],
     ) -> Iterator[Produced]:
         tally = Tally(job.stack)
         for produced in job.produce():
             tally.add(produced)
             yield produced
+        check_inputs()
         # Saved before the result gets its name, so that no kill leaves a result without figures.
         reports[series] = finish(reports_of(tally, job))
         self.table.set(
             task.name, "unfinished", [row for one in reports.items() for row in rows_of(*one)]
         )
 
-    def _open(self, task: Task) -> AbstractContextManager[list[Stack]]:
-        if isinstance(task.input, Numbered):
-            return open_numbered(task.input)
-        return open_stacks(task.input, self.request.axes, self.request.default_axes)
+    def _record(self, task: Task, job: Job) -> Generator[Progress, None, dict[str, Any]]:
+        """It is written before the pixels, so all that it tells must be known by then."""
+        yield from job.prepare(self.vst)
+        yield from job.fit()
+        account = yield from job.account()
+        record = record_of(Path(task.name).name, job.stack.axes, job.settings, job.vst, account)
+        return record | typed(self.request.steps, self.request.axes is not None)
 
-    def run(self, task: Task) -> Generator[Progress, None, tuple[str, str, list[str], list[str]]]:
-        """The status, what was written, remarks on the input, and concerns about the result."""
-        request, outputs = (
-            self.request,
-            ("result", "uncertainty")[: 1 + self.request.export.uncertainty],
-        )
-        with self._open(task) as stacks, ExitStack() as held:
-            jobs = [
-                Job(stack, request.settings, request.channels, self.client, outputs=outputs)
-                for stack in stacks
-            ]
+    def _thumbnails(self, task: Task, planned: Planned) -> tuple[bytes, ...]:
+        """Of the first channel with a concern, else the first that was denoised."""
+        concerned = [
+            channel for series, channel, _ in self.table.concerns(task.name) if series == 1
+        ]
+        channel = (*concerned, *(self.request.channels or ()), 0)[0]
+        path = next(path for path, (first, *_) in planned.items() if channel in first.channels)
+        return page.thumbnails(path, planned[path][0], channel)
+
+    def run(self, task: Task, with_thumbnails: bool) -> Generator[Progress, None, Outcome]:
+        request = self.request
+        outputs = ("result", "uncertainty")[: 1 + request.export.uncertainty]
+        with open_task(task, request) as stacks, ExitStack() as held:
+            check_inputs = watch({file for stack in stacks for file in stack.files})
             remarks = list(dict.fromkeys(remark for stack in stacks for remark in stack.remarks))
             remarks += [DENOISED_BEFORE] * is_a_result(stacks[0].metadata.notes)
-            reports: dict[int, list[ChannelReport]] = {}
-            sources = [
-                export.Source(
-                    job.stack,
-                    np.dtype(job.stack.data.dtype),
-                    partial(self._pieces, task, job, series, reports),
+            jobs, sources, reports = list[Job](), [], dict[int, list[ChannelReport]]()
+            for series, stack in enumerate(stacks, 1):
+                dtype = np.dtype(stack.data.dtype)
+                if request.best_image:
+                    stack = yield from mean_over_time(stack, request.settings, request.channels)
+                jobs.append(
+                    Job(stack, request.settings, request.channels, self.client, outputs=outputs)
                 )
-                for series, job in enumerate(jobs, 1)
-            ]
+                pieces = partial(self._pieces, task, jobs[-1], series, reports, check_inputs)
+                sources.append(export.Source(stack, dtype, pieces))
             _, planned = export.plan(sources, task.output, request.export)
             self._claim(planned)
             yield from waiting_for(task.output, held)
+            for target in planned:
+                remove_drafts(target)
             keep = [] if request.overwrite else list(filter(Path.exists, planned))
             if missing := {path: planned[path] for path in planned if path not in keep}:
                 export.check_targets(sources, missing)
-            fingerprint = yield from self._fingerprint(stacks)
-            _check_finished(keep, fingerprint)
-            if not missing:
-                return "skipped", f"{task.output} was finished earlier", remarks, []
-            for index, job in enumerate(jobs):
-                yield from job.prepare(self.vst)
-                yield from job.fit()
-                apart = {}
-                for channel in job.channels:
-                    planes = yield from job.frames_apart(channel)
-                    apart[channel] = list(map(job.stack.frame_position, planes))
-                record: dict[str, Any] = record_of(
-                    Path(task.name).name,
-                    job.stack.axes,
-                    request.settings,
-                    "".join(job.plan.series),
-                    job.vst,
-                    apart,
-                )
-                sources[index] = replace(
-                    sources[index], record=record | {"fingerprint": fingerprint}
-                )
-            exported = yield from export.export(sources, task.output, request.export, keep)
-        found = [
-            f"{one.name}: {concern}"
-            for series in reports.values()
-            for one in series
-            for concern in one.concerns
-        ]
-        return "done", str(exported), remarks, found
+            fingerprint = yield from fingerprint_of(stacks, request, self.vst)
+            check_finished(keep, fingerprint)
+            status, written = "skipped", f"{task.output} was finished earlier"
+            if missing:
+                for index, job in enumerate(jobs):
+                    record = (yield from self._record(task, job)) | {"fingerprint": fingerprint}
+                    sources[index] = replace(sources[index], record=record)
+                exported = yield from export.export(sources, task.output, request.export, keep)
+                status, written = "done", str(exported)
+            self.table.set(task.name, "done", message=" ".join(remarks))
+            return Outcome(
+                task.name,
+                status,
+                ". ".join(filter(None, [written, " ".join(remarks)])),
+                tuple(concern for *_, concern in self.table.concerns(task.name)),
+                task,
+                tuple(path for path, (first, *_) in planned.items() if first.output == "result"),
+                self._thumbnails(task, planned) if with_thumbnails else (),
+            )
 
 
 def _in_batch(number: int, count: int, step: Progress) -> Progress:
@@ -216,45 +151,31 @@ def _in_batch(number: int, count: int, step: Progress) -> Progress:
 
 
 def run_batch(
-    request: Request, client: "Client | None" = None
+    request: Request, client: "Client | None" = None, *, with_thumbnails: bool = False
 ) -> Generator[Progress, None, Summary]:
     """Denoise every input. Raises only for what would fail them all."""
     choose_device(request.settings.device)
+    if request.html and request.html.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{request.html} is no name for a page. End it in .html.")
     found = yield from find(request)
     table = Table(request.report or (request.output / REPORT_NAME if found.is_folder else None))
     batch = _Batch(request, found.originals, table, client)
     outcomes, count = [], len(found.tasks)
     for name, reason in found.passed_over.items():
         table.set(name, "passed over", [{}], reason)
-        outcomes.append(Outcome(_BATCH, 0, 1, name, "passed over", reason))
-        yield outcomes[-1]
+        outcomes.append(Outcome(name, "passed over", reason))
+        yield Ended(_BATCH, 0, 1, outcomes[-1])
     for number, task in enumerate(found.tasks):
         try:
-            status, written, remarks, concerns = yield from relay(
-                batch.run(task), partial(_in_batch, number, count)
-            )
-            message = ". ".join([written, " ".join(remarks)] if remarks else [written])
-            table.set(task.name, "done", message=" ".join(remarks))
-        except WeightsError:
+            work = batch.run(task, with_thumbnails or request.html is not None)
+            outcomes.append((yield from relay(work, partial(_in_batch, number, count))))
+        except (WeightsError, NoWorkersError):
             raise
         except Exception as error:
-            status, message, concerns = "failed", str(error) or type(error).__name__, []
-            table.set(task.name, status, message=message)
-        outcomes.append(
-            Outcome(
-                _BATCH,
-                1000 * (number + 1),
-                1000 * count,
-                task.name,
-                status,
-                message,
-                tuple(concerns),
-            )
-        )
-        yield outcomes[-1]
-    offers = [
-        f"Files such as {min(group.files.values()).name} look like the planes of one stack. To let "
-        "them share a fit and help each other, add --join, or tick Join numbered files in the dock."
-        for group in found.joinable[:1]
-    ]
-    return Summary(outcomes, [*filter(None, [table.close()]), *offers])
+            outcomes.append(Outcome(task.name, "failed", explained(error)))
+            table.set(task.name, "failed", message=outcomes[-1].message)
+        yield Ended(_BATCH, 1000 * (number + 1), 1000 * count, outcomes[-1])
+    summary = Summary(outcomes, list(filter(None, [table.close(), found.remark])))
+    if request.html:
+        page.save_page(summary, request.html)
+    return summary

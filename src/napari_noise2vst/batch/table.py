@@ -4,13 +4,14 @@ import csv
 import io
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from napari_noise2vst.check.report import ChannelReport
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.support.atomic import alone_with, remove_drafts, replacing
-from napari_noise2vst.support.spreadsheet import as_text
+from napari_noise2vst.support.atomic import remove_drafts, replacing
+from napari_noise2vst.support.locks import alone_with
+from napari_noise2vst.support.text import as_text
 
 COLUMNS = (
     *("file", "status", "series", "channel", "name", "noise_removed", "mean_raw", "mean_denoised"),
@@ -60,7 +61,7 @@ def _write(path: Path, rows: Mapping[str, Sequence[Row]]) -> None:
     remove_drafts(path)
     # The byte-order mark is how Excel recognises UTF-8.
     with (
-        replacing(path) as (draft,),
+        replacing(path, is_cheap=True) as (draft,),
         draft.open("w", newline="", encoding="utf-8-sig", errors="replace") as output,
     ):
         writer = csv.DictWriter(output, COLUMNS, extrasaction="ignore")
@@ -69,7 +70,7 @@ def _write(path: Path, rows: Mapping[str, Sequence[Row]]) -> None:
 
 
 class Table:
-    """Rows by input file, merged with those of any other run. Without a path it keeps nothing."""
+    """Rows by input file, merged with those of any other run. Without a path it saves nothing."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
@@ -94,15 +95,22 @@ class Table:
             self._save(self.path)
 
     def _save(self, target: Path | None) -> None:
-        if self.path is None or target is None:
-            return
-        with alone_with(self.path):
+        with alone_with(self.path) if self.path else nullcontext():
             with suppress(PermissionError):
-                self._rows = _read(self.path)
+                self._rows = _read(self.path) if self.path else self._rows
             for key, (labels, rows) in self._unsaved.items():
                 self._rows[key] = [row | labels for row in rows or self._rows.get(key) or [{}]]
-            _write(target, self._rows)
+            if target is not None:
+                _write(target, self._rows)
         self._unsaved.clear()
+
+    def concerns(self, file: str) -> list[tuple[int, int, str]]:
+        """Each with its series and channel; also those of an earlier run."""
+        return [
+            (int(str(row["series"])), int(str(row["channel"])), f"{row['name']}: {row['concerns']}")
+            for row in self._rows.get(as_text(file), ())
+            if row.get("concerns")
+        ]
 
     def close(self) -> str | None:
         """What to tell the user, if the figures had to go to another file."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.io.formats import FOR_SHOW, SUFFIXES, UNREADABLE
+from napari_noise2vst.io.formats import NO_PIXELS, SUFFIXES, UNREADABLE
 
 Entry = tuple[Path, str | None]  # A file, and the reason if it is passed over.
 
@@ -38,8 +38,9 @@ def _entries(path: Path, output: Path, above: frozenset[Path], is_hidden: bool) 
     elif path.is_dir():
         for entry in sorted(path.iterdir()):
             yield from _entries(entry, output, above | {real(path)}, is_hidden)
-    elif path.suffix.lower() in FOR_SHOW:
-        yield path, f"{path.suffix} files are not read; save it as TIFF"
+    elif path.suffix.lower() not in NO_PIXELS and not is_hidden:
+        kind = f"{path.suffix} files" if path.suffix else "files without a suffix"
+        yield path, f"{kind} are not read; if it is an image, save it as TIFF"
 
 
 def expand(word: str, output: Path) -> tuple[Path, list[Entry]]:

@@ -88,10 +88,7 @@ class ChannelReport:
         if self.neighbours_gain < _NOTICEABLE_HELP:
             return ["Neighbouring planes did not help: they differ too much."]
         share = 1 - 10 ** (-self.neighbours_gain / 20)
-        return [
-            f"Neighbouring planes cut the expected error by {share:.0%} "
-            f"({self.neighbours_gain:.1f} dB)."
-        ]
+        return [f"Neighbouring planes cut the expected error by {share:.0%}."]
 
     def _detector(self) -> list[str]:
         if self.photons is None:
@@ -105,18 +102,15 @@ class ChannelReport:
         """The verdict, any concerns, and the figures."""
         if self.before is None:
             return [self.verdict, *self.concerns]
-        along_y, along_x = self.correlation.y[0], self.correlation.x[0]
-        shared = f"{along_y:.2f} along Y, {along_x:.2f} along X" if along_y or along_x else "none"
+        is_shared = self.correlation.extent != (0, 0)
         return [
             self.verdict,
             *self.concerns,
             *self._help(),
             *self._detector(),
-            f"Noise removed: {self.noise_removed:.3g} (RMS, in the image's units). It varied "
-            f"{self.unevenness_before:.1f}-fold with brightness, and "
-            f"{self.unevenness_after:.1f}-fold once evened out.",
-            f"Correlation between pixels: {shared}. Saturated: {self.saturated:.2%}. "
-            f"Mean intensity: {self.mean_change:+z.2%}.",
+            f"A pixel typically changed by {self.noise_removed:.3g}, in the image's units.",
+            *["Neighbouring pixels share their noise, which was allowed for."] * is_shared,
+            *[f"{self.saturated:.2%} of the pixels are saturated."] * (self.saturated >= 5e-5),
         ]
 
     def __str__(self) -> str:

@@ -1,151 +1,135 @@
-"""The command's options, and what it does with them."""
+"""What the command does. Each subcommand imports what it needs, so that --help is quick."""
 
-import argparse
 import ctypes
 import logging
 import platform
 import signal
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from napari_noise2vst import __version__, settings
 from napari_noise2vst.batch.request import Request
-from napari_noise2vst.errors import InputError
+from napari_noise2vst.cli.options import parse
+from napari_noise2vst.cli.terminal import follow
+from napari_noise2vst.errors import InputError, explained, is_out_of_memory
+from napari_noise2vst.image.calibration import Spacing, typed_steps
 from napari_noise2vst.settings import ExportOptions, Settings
+
+if TYPE_CHECKING:
+    from napari_noise2vst.image.stack import Stack
 
 SOME_FAILED, UNUSABLE, INTERRUPTED = 1, 2, 130
 _M_ARENA_MAX = -8
 
 
-def _channel_list(text: str) -> tuple[int, ...]:
-    return tuple(int(number) for number in text.split(","))
+def _chosen(kind: Any, given: Namespace) -> dict[str, Any]:
+    """The options that are named as the fields of a dataclass."""
+    return {one.name: getattr(given, one.name) for one in fields(kind) if one.name in given}
 
 
-def _parser() -> argparse.ArgumentParser:
-    shared = argparse.ArgumentParser(add_help=False)
-    add = shared.add_argument
-    add("--axes", help="one letter per dimension, such as TCYX (default: from the header)")
-    add("--channels", type=_channel_list, metavar="0,2", help="only these, counted from 0")
-    add("--denoiser", choices=settings.DENOISERS, default="builtin", help="(default: builtin)")
-    add("--recipe", choices=settings.RECIPES, default="fast", help="(default: fast)")
-    add("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
-    add("--seed", type=int, default=0, help="repeats a result, except on mps (default: 0)")
-    add("--weights", type=Path, metavar="FOLDER", help="holds the published networks")
-    add("--overwrite", action="store_true", help="replace existing results, but never inputs")
-
-    parser = argparse.ArgumentParser(
-        prog="noise2vst",
-        description="Denoise microscopy images with Noise2VST.",
-        epilog="Exit codes: 0 all done, 1 some files failed, 2 could not start, 130 interrupted.",
-    )
-    parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(dest="command", required=True)
-
-    add = commands.add_parser("denoise", parents=[shared], help="denoise images").add_argument
-    add("inputs", nargs="+", metavar="INPUT", help="images, folders or patterns")
-    add(
-        "-o",
-        "--output",
-        type=Path,
-        required=True,
-        help="a folder, or a .tif, .ome.tif or .ome.zarr",
-    )
-    add("--vst", type=Path, metavar="FILE", help="apply this fit instead of fitting each file")
-    add("--no-neighbours", dest="neighbours", action="store_false", help="denoise each plane alone")
-    add("--strength", type=float, default=1.0, help="from 0, the raw image, to 1 (default)")
-    add("--uncertainty", action="store_true", help="also write each pixel's expected error")
-    add("--join", action="store_true", help="take files such as a_t001_z01.tif as one stack")
-    add("--default-axes", metavar="AXES", help="as --axes, but only for files that name none")
-    add("--format", choices=settings.FORMATS, default="auto", help="(default: auto, by the name)")
-    add("--dtype", choices=settings.DTYPES, default="float32", help="(default: float32)")
-    add("--per-channel", action="store_true", help="write one file for each channel")
-    add("--report", type=Path, metavar="FILE", help="the CSV (default: in the output folder)")
-    add("--scheduler", metavar="ADDRESS", help="denoise on the workers of this dask scheduler")
-
-    add = commands.add_parser("fit", parents=[shared], help="save an image's fit").add_argument
-    add("input", type=Path, metavar="INPUT", help="the image; of several series, the first")
-    add("-o", "--output", type=Path, required=True, help="the JSON file to write")
-    return parser
+def _steps(given: Namespace) -> dict[str, Spacing]:
+    return typed_steps(given.pixel_size, given.z_step, given.interval)
 
 
-def _denoise(arguments: argparse.Namespace, chosen: Settings) -> int:
+def _denoise(given: Namespace) -> int:
     from napari_noise2vst.batch.running import run_batch
-    from napari_noise2vst.cli.terminal import follow
 
+    given.inputs = tuple(given.inputs)
     request = Request(
-        inputs=tuple(arguments.inputs),
-        output=arguments.output,
-        settings=replace(chosen, neighbours=arguments.neighbours, strength=arguments.strength),
-        export=ExportOptions(
-            arguments.format, arguments.dtype, arguments.per_channel, arguments.uncertainty
-        ),
-        axes=arguments.axes,
-        channels=arguments.channels,
-        vst=arguments.vst,
-        overwrite=arguments.overwrite,
-        report=arguments.report,
-        default_axes=arguments.default_axes,
-        join=arguments.join,
+        **_chosen(Request, given),
+        settings=Settings(**_chosen(Settings, given)),
+        export=ExportOptions(**_chosen(ExportOptions, given)),
+        steps=_steps(given),
     )
     with ExitStack() as resources:
         client = None
-        if arguments.scheduler:
+        if given.scheduler:
             try:
                 from distributed import Client
             except ImportError as error:
                 raise InputError("--scheduler needs a package: pip install distributed") from error
-            client = resources.enter_context(Client(arguments.scheduler, set_as_default=False))
+            client = resources.enter_context(Client(given.scheduler, set_as_default=False))
         summary = follow(run_batch(request, client))
     print(summary, file=sys.stderr)
     return SOME_FAILED if summary.count("failed") else 0
 
 
-def _fit(arguments: argparse.Namespace, chosen: Settings) -> int:
-    from napari_noise2vst.cli.terminal import follow
+@contextmanager
+def _first_series(given: Namespace, other_inputs: Iterable[Path | None] = ()) -> Iterator["Stack"]:
+    """Of the input, for a subcommand that writes one file."""
     from napari_noise2vst.io.export import protect
-    from napari_noise2vst.io.reading import open_stacks
-    from napari_noise2vst.run.learning import fit_stack
+    from napari_noise2vst.io.reading import chosen_among, open_stacks
 
-    output = arguments.output
-    with open_stacks(arguments.input, arguments.axes) as (stack, *others):
-        protect(stack.files, [output])
-        if output.exists() and not arguments.overwrite:
-            raise InputError(f"{output} exists. Choose another name, or add --overwrite.")
-        output.parent.mkdir(parents=True, exist_ok=True)
-        follow(fit_stack(stack, chosen, arguments.channels)).save(output)
+    with open_stacks(given.input, given.axes) as stacks:
+        stack, *others = chosen_among(stacks, given.dataset)
+        protect([*stack.files, *filter(None, other_inputs)], [given.output])
+        if given.output.exists() and not given.overwrite:
+            raise InputError(f"{given.output} exists. Choose another name, or add --overwrite.")
+        given.output.parent.mkdir(parents=True, exist_ok=True)
+        yield stack
     which = f", from the first of {1 + len(others)} series" if others else ""
-    print(f"Wrote {output}{which}", file=sys.stderr)
+    print(f"Wrote {given.output}{which}", *stack.remarks, sep="\n", file=sys.stderr)
+
+
+def _fit(given: Namespace) -> int:
+    from napari_noise2vst.run.learning import fit_stack
+    from napari_noise2vst.survey.time_axis import with_time_recognised
+
+    settings = Settings(**_chosen(Settings, given), fit_through=given.denoiser)
+    with _first_series(given) as stack:
+        follow(fit_stack(with_time_recognised(stack), settings, given.channels)).save(given.output)
+    return 0
+
+
+def _measure(given: Namespace) -> int:
+    from napari_noise2vst.io.like import load_fit
+    from napari_noise2vst.io.reading import open_stacks
+    from napari_noise2vst.io.watching import watch
+    from napari_noise2vst.io.writers.intensity import as_imagej_measures
+    from napari_noise2vst.photometry import measuring, table
+    from napari_noise2vst.photometry.region_files import open_regions
+    from napari_noise2vst.run.job import Job
+    from napari_noise2vst.survey.time_axis import with_time_recognised
+
+    others = given.regions, given.denoised, given.vst
+    with _first_series(given, others) as stack, ExitStack() as held:
+        check_inputs, denoised = watch(stack.files), None
+        stack = with_time_recognised(as_imagej_measures(stack).with_steps(_steps(given)))
+        if given.denoised:
+            denoised = as_imagej_measures(held.enter_context(open_stacks(given.denoised))[0])
+            if denoised.are_axes_guessed and denoised.data.shape == stack.data.shape:
+                denoised = replace(denoised, axes=stack.axes)
+        regions = held.enter_context(open_regions(given.regions, stack))
+        job, vst = Job(stack, Settings(), given.channels), given.vst and load_fit(given.vst)
+        found = follow(measuring.fit_and_measure(job, vst, regions, denoised))
+        check_inputs()
+        table.save_table(found, given.output)
+    print(*found.attrs["remarks"], table.COVERAGE, sep="\n", file=sys.stderr)
     return 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
     # tifffile logs every oddity of a maker's header; real damage is reported as an error.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
-    if platform.libc_ver()[0] == "glibc":
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         # Its heap for each thread would keep a quarter more memory, which clusters count.
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     # Job schedulers stop a command with SIGTERM; treating it as Ctrl-C removes the draft.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        is_fit = arguments.command == "fit"
-        chosen = Settings(
-            arguments.denoiser,
-            arguments.recipe,
-            arguments.device,
-            arguments.seed,
-            arguments.weights,
-            fit_through=arguments.denoiser if is_fit else None,
-        )
-        return (_fit if is_fit else _denoise)(arguments, chosen)
-    except (InputError, OSError) as error:
-        print(f"noise2vst: {error}", file=sys.stderr)
-        return UNUSABLE
+        given = parse(argv)
+        return {"denoise": _denoise, "fit": _fit, "measure": _measure}[given.command](given)
     except KeyboardInterrupt:
         print("noise2vst: interrupted. Run the same command to finish.", file=sys.stderr)
         return INTERRUPTED
+    except Exception as error:
+        if not (isinstance(error, InputError | OSError) or is_out_of_memory(error)):
+            raise
+        print(f"noise2vst: {explained(error)}", file=sys.stderr)
+        return UNUSABLE
     finally:
         signal.signal(signal.SIGTERM, previous)

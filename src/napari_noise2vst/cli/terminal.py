@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from napari_noise2vst.batch.running import Outcome
+from napari_noise2vst.batch.outcomes import Ended
 from napari_noise2vst.support.countdown import Countdown, in_words
 from napari_noise2vst.support.progress import Progress, finish, relay
 
@@ -35,9 +35,10 @@ def follow(work: Generator[Progress, None, T]) -> T:
         nonlocal logged
         left = countdown.seconds_left(step)
         text = _one_line(step.activity + ("" if left is None else f", {in_words(left)}"))
-        if isinstance(step, Outcome):
-            line = f"[{step.done / step.total:4.0%}] {step.status} {step.name}: {step.message}"
-            for part in (line, *(f"       concern, {concern}" for concern in step.concerns)):
+        if isinstance(step, Ended):
+            one = step.outcome
+            line = f"[{step.done / step.total:4.0%}] {one.status} {one.name}: {one.message}"
+            for part in (line, *(f"       concern, {concern}" for concern in one.concerns)):
                 bar.write(_one_line(part), file=sys.stderr)
         elif not bar.disable:
             bar.set_description_str(text, refresh=False)

@@ -8,16 +8,18 @@ from qtpy.QtWidgets import (
     QGridLayout,
     QHBoxLayout,
     QLabel,
+    QLayout,
     QListView,
     QListWidget,
     QListWidgetItem,
     QPushButton,
     QSizePolicy,
+    QVBoxLayout,
     QWidget,
 )
 from superqt.utils import signals_blocked
 
-_MEANINGS = {"T": "time", "Z": "Z", "C": "channel", "Y": "Y", "X": "X", "S": "RGB", "P": "position"}
+from napari_noise2vst.image.axes import MEANINGS
 
 
 def plain_label(tooltip: str) -> QLabel:
@@ -36,6 +38,12 @@ def button(text: str, tooltip: str) -> QPushButton:
     return made
 
 
+def toggle(text: str, tooltip: str) -> QPushButton:
+    made = button(text, tooltip)
+    made.setCheckable(True)
+    return made
+
+
 def narrow(box: QComboBox) -> QComboBox:
     """Keep a long name from widening the dock."""
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
@@ -50,6 +58,24 @@ def row(*widgets: QWidget) -> QHBoxLayout:
     for widget in widgets:
         layout.addWidget(widget)
     return layout
+
+
+def column(
+    *parts: QWidget | QLayout,
+    page: QWidget | None = None,
+    margin: int = 0,
+    stretched: QWidget | None = None,
+) -> QWidget:
+    """`parts` from top to bottom, on a new `page` if none is given."""
+    layout = QVBoxLayout(page := QWidget() if page is None else page)
+    layout.setContentsMargins(margin, margin or 2, margin, margin)
+    layout.setSpacing(4)
+    for part in parts:
+        if isinstance(part, QWidget):
+            layout.addWidget(part, stretch=int(part is stretched))
+        else:
+            layout.addLayout(part)
+    return page
 
 
 class AxesEditor(QWidget):
@@ -72,8 +98,8 @@ class AxesEditor(QWidget):
         while len(self.menus) < len(letters):
             menu = narrow(QComboBox())
             menu.setToolTip(
-                "What this dimension is. Each channel gets its own transform; time points and "
-                "slices share one."
+                "What this dimension is. Each channel's noise is learned apart; time points and "
+                "slices help each other."
             )
             menu.currentIndexChanged.connect(self._chosen)
             self._grid.addWidget(menu, *divmod(len(self.menus), 3))
@@ -81,7 +107,7 @@ class AxesEditor(QWidget):
         for menu, letter, size in zip(self.menus, letters, shape, strict=True):
             with signals_blocked(menu):
                 menu.clear()
-                for option, meaning in ({other: other for other in letters} | _MEANINGS).items():
+                for option, meaning in ({other: other for other in letters} | MEANINGS).items():
                     menu.addItem(f"{meaning} ({size})", option)
                 menu.setCurrentIndex(menu.findData(letter))
 
@@ -104,7 +130,7 @@ class CheckList(QListWidget):
         self.setWrapping(True)
         self.setResizeMode(QListView.ResizeMode.Adjust)
         self.setSelectionMode(QListWidget.SelectionMode.NoSelection)
-        self.setFixedHeight(3 * self.fontMetrics().height())
+        self.setFixedHeight(2 * self.fontMetrics().height() + 6)
         self._items: list[QListWidgetItem] = []
 
     def show_names(self, names: Sequence[str]) -> None:
@@ -117,6 +143,11 @@ class CheckList(QListWidget):
                 for item in self._items:
                     item.setCheckState(Qt.CheckState.Checked)
                     self.addItem(item)
+
+    def tick(self, states: Sequence[bool]) -> None:
+        if len(states) == len(self._items):
+            for item, is_on in zip(self._items, states, strict=True):
+                item.setCheckState(Qt.CheckState.Checked if is_on else Qt.CheckState.Unchecked)
 
     def ticked(self) -> tuple[int, ...] | None:
         """The ticked rows, or None if all are."""

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QFileDialog, QWidget
 from napari_noise2vst.gui.layers.snapshot import Snapshot
 
 _IMAGEJ, _OME = "ImageJ TIFF (*.tif)", "OME-TIFF (*.ome.tif)"
-_FITS = "Fit (*.json)"
+_FITS = "Noise profile (*.json)"
 _TABLE, _FIGURE = "Table (*.csv)", "Figure (*.png)"
 
 
@@ -38,16 +38,42 @@ def export_target(parent: QWidget | None, start: str) -> Path | None:
 
 
 def fit_target(parent: QWidget | None, start: str) -> Path | None:
-    return _to_save(parent, "Save fit", f"{start}.vst.json", {_FITS: ".json"})
+    return _to_save(parent, "Save the noise profile", f"{start}.vst.json", {_FITS: ".json"})
 
 
 def curve_target(parent: QWidget | None, start: str) -> Path | None:
     return _to_save(parent, "Export curve", f"{start}_curve", {_TABLE: ".csv", _FIGURE: ".png"})
 
 
-def fit_source(parent: QWidget | None) -> Path | None:
-    name, _ = QFileDialog.getOpenFileName(parent, "Load fit", "", _FITS)
+def figure_target(parent: QWidget | None, start: str) -> Path | None:
+    return _to_save(parent, "Save a figure", f"{start}_figure", {_FIGURE: ".png"})
+
+
+def table_target(parent: QWidget | None, start: str) -> Path | None:
+    return _to_save(parent, "Save the table", f"{start}_measured", {_TABLE: ".csv"})
+
+
+def page_target(parent: QWidget | None, start: str) -> Path | None:
+    return _to_save(parent, "Save as a web page", start, {"Web page (*.html)": ".html"})
+
+
+def _to_open(parent: QWidget | None, title: str, kinds: str) -> Path | None:
+    name, _ = QFileDialog.getOpenFileName(parent, title, "", kinds)
     return Path(name) if name else None
+
+
+def fit_source(parent: QWidget | None) -> Path | None:
+    return _to_open(parent, "Load a noise profile", _FITS)
+
+
+def result_source(parent: QWidget | None) -> Path | None:
+    """An OME-Zarr is chosen by its .zattrs, since the dialog takes no folder."""
+    path = _to_open(parent, "Use settings from a result", "Result (*.tif *.tiff *.zattrs)")
+    return path.parent if path and path.name == ".zattrs" else path
+
+
+def rois_source(parent: QWidget | None) -> Path | None:
+    return _to_open(parent, "Open ImageJ's ROIs", "ROIs (*.zip *.roi)")
 
 
 def folder(parent: QWidget | None, title: str) -> Path | None:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from napari.layers import Image, Shapes
 from napari.viewer import Viewer
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QComboBox, QFormLayout, QSpinBox, QWidget
 
 from napari_noise2vst.errors import InputError
@@ -16,6 +17,8 @@ _RANGES = {"T": "Frames", "Z": "Slices"}
 
 
 class PartChooser(QWidget):
+    changed = Signal()
+
     def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         self._viewer, self._form = viewer, QFormLayout(self)
@@ -24,15 +27,25 @@ class PartChooser(QWidget):
         self.region.addItems([WHOLE, VISIBLE, DRAWN])
         self.region.setToolTip("The result is that part of what a full run would give.")
         self.region.currentTextChanged.connect(self._offer_to_draw)
+        self.region.currentTextChanged.connect(self.changed)
         self._form.setContentsMargins(0, 0, 0, 0)
         self._form.addRow("Region", self.region)
         self.ends = {axis: (QSpinBox(), QSpinBox()) for axis in _RANGES}
         for axis, boxes in self.ends.items():
             for box, word in zip(boxes, ("from", "to"), strict=True):
+                box.setMaximum(0)
+                box.valueChanged.connect(self.changed)
                 box.setPrefix(f"{word} ")
                 box.setToolTip("Counted from 0, as on napari's sliders.")
                 box.lineEdit().setToolTip(box.toolTip())  # type: ignore[union-attr]
             self._form.addRow(_RANGES[axis], row(*boxes))
+
+    @property
+    def is_whole(self) -> bool:
+        return self.region.currentText() == WHOLE and all(
+            (first.value(), last.value()) == (0, last.maximum())
+            for first, last in self.ends.values()
+        )
 
     def _drawings(self) -> list[Shapes]:
         return [layer for layer in self._viewer.layers if isinstance(layer, Shapes)]

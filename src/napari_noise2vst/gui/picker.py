@@ -1,24 +1,25 @@
 """Choosing what to denoise: the layer, what its axes mean, and which channels."""
 
 from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from magicgui.widgets import ComboBox
 from napari.layers import Image
-from napari.viewer import Viewer
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFormLayout, QWidget
 
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.gui.controls import AxesEditor, CheckList, narrow
+from napari_noise2vst.gui.controls import AxesEditor, CheckList, button, narrow, row
+from napari_noise2vst.gui.layers.colouring import MOST_LAYERS
 from napari_noise2vst.gui.layers.headers import header_of
-from napari_noise2vst.gui.layers.origins import Origins
-from napari_noise2vst.gui.layers.snapshot import METADATA_KEY, Snapshot, full_resolution
+from napari_noise2vst.gui.layers.reading import add_file
+from napari_noise2vst.gui.layers.snapshot import METADATA_KEY, Snapshot
 from napari_noise2vst.gui.layers.stacks import LayerStack, Told, fellow_channels, stack_of
 from napari_noise2vst.gui.steps import StepsEditor
 from napari_noise2vst.gui.worker import Worker
+from napari_noise2vst.gui.workspace import Workspace
 from napari_noise2vst.support.progress import Progress, finish
 
 _WATCHED = ("data", "scale", "units", "axis_labels")
@@ -30,7 +31,12 @@ class Choice:
 
     layers: list[Image]
     described: LayerStack
+    told: Told
     channels: tuple[int, ...] | None = None  # Those that are ticked, unless all are.
+
+    @property
+    def overrides_header(self) -> bool:
+        return self.described.overrides_header and len(self.layers) == 1
 
 
 def _describing(
@@ -40,7 +46,7 @@ def _describing(
     headers = [header_of(snapshot) for snapshot in snapshots]
     chosen = fellow_channels(headers, list(candidates.values()), picked)
     described = stack_of([snapshots[n] for n in chosen], told, [headers[n] for n in chosen])
-    return Choice([list(candidates)[n] for n in chosen], described)
+    return Choice([list(candidates)[n] for n in chosen], described, told)
 
 
 class Picker(QWidget):
@@ -48,15 +54,15 @@ class Picker(QWidget):
     described = Signal(object)  # The choice, whenever it was worked out anew.
     moved = Signal()  # To another image.
 
-    def __init__(self, viewer: Viewer) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._viewer, self._worker, self.origins = viewer, Worker(self), Origins()
+        self._workspace, self._worker, self.origins = workspace, Worker(self), workspace.origins
+        self._viewer = viewer = workspace.viewer
         self._watched: Image | None = None
         self._candidates: dict[Image, bool] = {}
-        self._told: WeakKeyDictionary[Image, Told] = WeakKeyDictionary()
         self._choice: Choice | None = None
 
-        self.image = ComboBox(choices=self._choices, tooltip="The image layer to denoise.")
+        self.image = ComboBox(choices=self._choices, tooltip="The raw image.")
         self.axes, self.steps = AxesEditor(), StepsEditor()
         self.channels = CheckList("Untick the channels that should stay as they are.")
         self.calibration = self.steps.label
@@ -65,13 +71,16 @@ class Picker(QWidget):
         self._form.setVerticalSpacing(3)
         self._form.addRow("Image", narrow(self.image.native))
         self._form.addRow("Axes", self.axes)
-        self._form.addRow("Channels", self.channels)
+        self.in_colour = button("Colour", "Show each channel as a layer, in its own colour.")
+        self._channel_row = row(self.channels, self.in_colour)
+        self._form.addRow("Channels", self._channel_row)
         self._form.addRow(self.steps)
 
         self.image.changed.connect(self._pick)
-        self.axes.edited.connect(lambda axes: self._tell(axes=axes))
+        self.axes.edited.connect(lambda axes: self._tell(axes=axes, only_if_unnamed=False))
         self.steps.edited.connect(lambda steps: self._tell(steps=steps))
         self.channels.itemChanged.connect(lambda _: self.changed.emit())
+        workspace.told_changed.connect(self._reconsider)
         viewer.layers.events.inserted.connect(self._layers_changed)
         viewer.layers.events.removed.connect(self._layers_changed)
         viewer.layers.selection.events.active.connect(self._follow_selection)
@@ -85,7 +94,12 @@ class Picker(QWidget):
 
     @property
     def told(self) -> Told:
-        return self._told.get(self.layer, Told()) if self.layer else Told()
+        usual = self._workspace.told_of_all
+        return usual if self.layer is None else self._workspace.told.get(self.layer, usual)
+
+    @property
+    def known_choice(self) -> Choice | None:
+        return self._choice
 
     def _images(self) -> list[Image]:
         return [layer for layer in self._viewer.layers if isinstance(layer, Image)]
@@ -129,8 +143,19 @@ class Picker(QWidget):
         layers = self._choice.layers if self._choice else [self.layer]
         if "axes" in said and len(layers) == 1:
             self.channels.show_names([])
-        self._told.update(dict.fromkeys(filter(None, layers), replace(self.told, **said)))
-        self._reconsider()
+        self._workspace.told.update(dict.fromkeys(filter(None, layers), replace(self.told, **said)))
+        self._workspace.told_changed.emit()
+
+    def tell_of_all(self, told: Told) -> None:
+        """Of the picked image, and of all of which nothing was said."""
+        self._workspace.told_of_all = told
+        for layer in self._candidates:
+            self._workspace.told.pop(layer, None)
+        self._workspace.told_changed.emit()
+
+    def tick(self, states: list[bool]) -> None:
+        self.catch_up()
+        self.channels.tick(states)
 
     def _work(self) -> Generator[Progress, None, Choice]:
         snapshots = [self.origins.snapshot(layer) for layer in self._candidates]
@@ -139,33 +164,28 @@ class Picker(QWidget):
         )
 
     def _reconsider(self, event: Any = None) -> None:
-        if (layer := self.layer) is None:
+        if self.layer is None:
             self._worker.cancel()
-            self._show_problem("Open an image, or File > Open Patches > Noisy cells.")
+            self._show_problem("Open an image, or File > Open Sample > Noisy cells.")
         else:
-            if len(self.told.axes or "") not in (0, len(full_resolution(layer).shape)):
-                self._told[layer] = replace(self.told, axes=None)
             self._worker.start(self._work(), self._show, self._show_problem)
         self.changed.emit()
 
     def _show_problem(self, problem: object) -> None:
         self._choice = None
         self.calibration.setText(str(problem))
-        self._form.setRowVisible(self.channels, False)
+        self._form.setRowVisible(self._channel_row, False)
         if self.told.axes is None:
             self.axes.show_axes("", ())
 
     def _show(self, choice: Choice) -> None:
-        if shape := choice.described.headers[0].true_shape:
-            # Left in one row, its channels would pass for frames and help each other.
-            choice.layers[0].data = choice.layers[0].data.reshape(shape)
-            self._worker.cancel()
-            choice = finish(self._work())
         self._choice = choice
         stack, own = choice.described.stack, slice(len(choice.layers) > 1, None)
         self.axes.show_axes(stack.axes[own], stack.data.shape[own])
         self.channels.show_names([stack.channel_name(channel) for channel in stack.signal_channels])
-        self._form.setRowVisible(self.channels, len(stack.signal_channels) > 1)
+        self._form.setRowVisible(self._channel_row, len(stack.signal_channels) > 1)
+        is_one_layer = len(choice.layers) == 1 and stack.size("S") == 1
+        self.in_colour.setVisible(is_one_layer and 1 < stack.size("C") <= MOST_LAYERS)
         self.steps.show_steps(stack.metadata.calibration, self.told.steps, choice.described.remark)
         self.described.emit(choice)
         self.changed.emit()
@@ -181,24 +201,36 @@ class Picker(QWidget):
             raise InputError("No channel is ticked. Tick those to denoise.")
         return ticked
 
-    def for_files(self) -> tuple[str | None, tuple[int, ...] | None]:
-        """The axes and channels that the user set, as they apply to a whole file."""
-        ticked, choice = self._ticked(), self._choice
+    def for_files(self) -> dict[str, Any]:
+        """What the user set, as a batch's request has it."""
+        ticked, choice, told = self._ticked(), self._choice, self.told
+        is_forced = not told.only_if_unnamed and (choice is None or choice.overrides_header)
+        axes: dict[str, Any] = {"axes" if is_forced else "default_axes": told.axes}
         if choice is None or len(choice.layers) == 1:
-            return self.told.axes, ticked
+            return axes | {"channels": ticked, "steps": told.steps}
         in_file = [choice.described.headers[index].channel for index in ticked or ()]
         if None in in_file:
             raise InputError("Which channels of a file these layers are is unknown. Tick them all.")
-        return None, tuple(sorted(index for index in in_file if index is not None)) or None
+        channels = tuple(sorted(index for index in in_file if index is not None)) or None
+        # Where a file has its channels is unknown, and first is the most usual.
+        whole = told.axes and "C" * ("C" not in told.axes) + told.axes
+        return {"default_axes": whole, "channels": channels, "steps": told.steps}
 
     def choice(self) -> Choice:
         self.catch_up()
         if self._choice is None:
             raise InputError("There is no image layer. Open an image first.")
+        if (header := self._choice.described.headers[0]).is_misread:
+            misread = self._choice.layers[0]
+            first, *_ = add_file(self._viewer, header.files[0], f"{misread.name} whole")
+            misread.visible, self._viewer.layers.selection.active = False, first
+            self.catch_up()
         return replace(self._choice, channels=self._ticked())
 
     def detach(self) -> None:
         self._worker.cancel()
+        with suppress(TypeError, RuntimeError):  # It was detached already.
+            self._workspace.told_changed.disconnect(self._reconsider)
         self._viewer.layers.events.disconnect(self)
         self._viewer.layers.selection.events.disconnect(self)
         for layer in self._images():

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+from napari.layers import Image
 from napari.viewer import Viewer
 from qtpy.QtGui import QGuiApplication
 from superqt.utils import signals_blocked
 
 from napari_noise2vst.gui import tasks
 from napari_noise2vst.gui.activity import Activity
+from napari_noise2vst.gui.layers.best_image import add_best_image
 from napari_noise2vst.gui.layers.curtain import Curtain
 from napari_noise2vst.gui.layers.result import Result
 from napari_noise2vst.gui.result_panel import ResultPanel
@@ -21,6 +23,43 @@ class ResultActions:
         self._viewer, self._panel, self._activity, self._runs = viewer, panel, activity, runs
         self._compared: tuple[Result, Curtain] | None = None
 
+    def update_panel(self, other_layers: list[Image]) -> None:
+        """`other_layers` are those that Export would write in place of the result."""
+        panel, result, rivals = self._panel, self._runs.current, self._runs.rivals
+        panel.setVisible(bool(other_layers or (result and result.layers)))
+        is_idle = not self._activity.is_busy
+        for control in panel.for_finished:
+            control.setEnabled(is_idle and result is not None)
+        panel.export.setEnabled(is_idle and bool(result or other_layers))
+        panel.export.setText(
+            f"Export {len(other_layers)} selected…" if other_layers else "Export TIFF…"
+        )
+        if result is None:
+            panel.show_results([], -1, 1)
+            return
+        panel.show_results(
+            [one.name for one in rivals], rivals.index(result), result.settings.strength
+        )
+        panel.best_image.setEnabled(
+            result.prepared is not None and result.prepared.stack.size("T") > 1
+        )
+        extras = {
+            kind for one in result.channels for kind, layer in one.extras.items() if layer.visible
+        }
+        for control, is_on in (
+            (panel.flip, result.shows_raw),
+            (panel.compare, self._compared is not None and self._compared[0] is result),
+            (panel.add_noise, "removed noise" in extras),
+            (panel.add_uncertainty, "uncertainty" in extras),
+        ):
+            control.setChecked(is_on)
+
+    def choose(self) -> None:
+        result = self._runs.rivals[self._panel.chooser.currentIndex()]
+        self.stop_comparing()
+        result.show_raw(False)
+        self._viewer.layers.selection.active = result.layers[0]
+
     def flip(self) -> None:
         self.stop_comparing()
         if result := self._runs.current:
@@ -28,14 +67,15 @@ class ResultActions:
         self._activity.changed.emit()
 
     def compare(self) -> None:
-        if self._compared is not None:
-            self.stop_comparing()
-            return
         result, _ = self._runs.finished()
+        was_compared = self._compared is not None and self._compared[0] is result
+        self.stop_comparing()
+        if was_compared:
+            return
         pairs = [pair for channel in result.channels for pair in channel.pairs()]
         curtain = Curtain(self._viewer, pairs, self._show_curtain)
-        self._compared = result, curtain
         result.show_only(result.unticked)
+        self._compared = result, curtain
         self._show_curtain(curtain.share)
 
     def _show_curtain(self, share: float | None) -> None:
@@ -59,9 +99,9 @@ class ResultActions:
     def is_comparing_with(self, layer: object) -> bool:
         return self._compared is not None and any(layer in one.layers for one in self._compared)
 
-    def set_strength(self) -> None:
+    def set_strength(self, strength: float) -> None:
         result, _ = self._runs.finished()
-        result.set_strength(self._panel.strength.value() / 100)
+        result.set_strength(strength)
         if self._compared is not None:
             self._compared[1].refresh()
         self._activity.changed.emit()
@@ -99,9 +139,11 @@ class ResultActions:
         def take(found: tasks.Prepared) -> None:
             for channel, array in zip(result.channels, found.arrays, strict=True):
                 channel.error = array
-            self._activity.end(
-                "The uncertainty is each pixel's expected error, in the image's units."
-            )
+            message = "The uncertainty is each pixel's expected error, in the image's units."
+            if found.folder is not None:
+                result.keep_scratch(found.folder)
+                message += f" Too big for memory, it is in {found.folder} while its result is open."
+            self._activity.end(message)
             self._activity.reporting(then)()
 
         if any(channel.error is not None for channel in result.channels):
@@ -118,6 +160,18 @@ class ResultActions:
             return {"contrast_limits": (0, noise), "colormap": "inferno"}
 
         self.with_uncertainty(lambda: self._show(result, "uncertainty", look))
+
+    def add_best_image(self) -> None:
+        result, _ = self._runs.finished()
+        assert result.prepared is not None
+
+        def take(best: tasks.Best) -> None:
+            result.show_only([])
+            add_best_image(self._viewer, result, best)
+            self._activity.end("One best image of the series, where its first frame is.")
+
+        self.stop_comparing()
+        self._activity.start(tasks.best_image(result.prepared, result.settings), take)
 
     def copy_methods(self) -> None:
         if clipboard := QGuiApplication.clipboard():

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QLineEdit, QVBoxLayout, QWidget
 
-from napari_noise2vst.gui.controls import button, plain_label, row
-from napari_noise2vst.image.calibration import Spacing, spacing
+from napari_noise2vst.gui.controls import plain_label, row, toggle
+from napari_noise2vst.image.calibration import Spacing, described, spacing
 
 _FIELDS = {"X": ("Pixel size", "µm"), "Z": ("Z step", "µm"), "T": ("Interval", "s")}
 
@@ -27,8 +27,7 @@ class StepsEditor(QWidget):
         self.label = plain_label(
             "Taken from what you type, else the layer, else the header of its file."
         )
-        self.edit = button("Set…", "Type a pixel size, Z step or frame interval.")
-        self.edit.setCheckable(True)
+        self.edit = toggle("Set…", "Type a pixel size, Z step or frame interval.")
         self.fields = {axis: QLineEdit() for axis in _FIELDS}
         self._typing = QWidget()
         self._typing.setLayout(row(*self.fields.values()))
@@ -59,9 +58,7 @@ class StepsEditor(QWidget):
     def show_steps(
         self, steps: Mapping[str, Spacing], typed: Mapping[str, Spacing], remark: str
     ) -> None:
-        known = [f"{axis} {steps[axis]}" for axis in "XYZT" if axis in steps]
-        text = f"Steps: {', '.join(known)}" if known else "No pixel size is known."
-        self.label.setText(f"{text}\n{remark}".strip())
+        self.label.setText(f"{described(steps)}\n{remark}".strip())
         for axis, field in self.fields.items():
             if not field.hasFocus():
                 field.setText(

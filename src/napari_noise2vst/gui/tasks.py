@@ -1,4 +1,4 @@
-"""What the dock runs on its thread. Whatever loads torch is imported there, not here."""
+"""What the docks run on their threads. Whatever loads torch is imported there, not here."""
 
 import threading
 from collections.abc import Callable, Generator, Sequence
@@ -6,25 +6,41 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_noise2vst.batch.outcomes import Summary
 from napari_noise2vst.batch.request import Request
 from napari_noise2vst.check.report import ChannelReport
 from napari_noise2vst.check.tally import Tally
 from napari_noise2vst.gui.layers.saved_fits import for_layers
+from napari_noise2vst.gui.layers.snapshot import full_resolution
 from napari_noise2vst.gui.picker import Choice
 from napari_noise2vst.gui.warm_up import load_the_core
+from napari_noise2vst.image.display import typical_values
 from napari_noise2vst.image.pieces import Piece, Produced
-from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.image.stack import Array, Plane, Stack
+from napari_noise2vst.image.views import sliced
+from napari_noise2vst.io.record import Account, record_of
+from napari_noise2vst.io.watching import watch
 from napari_noise2vst.run.storage import Storage
 from napari_noise2vst.run.windows import Cores, as_slice
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.support.progress import Progress
+from napari_noise2vst.support.progress import Progress, relay
 from napari_noise2vst.vst.fit import VST
 from napari_noise2vst.vst.transform import Transform
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from napari_noise2vst.batch.opening import Listed
+    from napari_noise2vst.photometry.regions import Regions
+    from napari_noise2vst.photometry.trial import Trial
     from napari_noise2vst.run.job import Job
     from napari_noise2vst.run.learning import FitMemory
 
+# It measures other regions of an image whose noise is known.
+Gauge = Callable[[Callable[[], "Regions"]], Generator[Progress, None, "DataFrame"]]
 _LONGEST_PAUSE_SECONDS = 0.8
 _STARTING = Progress("Starting", 0, 1)
 
@@ -74,6 +90,15 @@ class PlaneDone(Progress):
     plane: Plane
     channel: int
     transform: Transform | None
+    is_final: bool
+
+
+@dataclass(frozen=True)
+class Sampled(Progress):
+    """Some of a channel's raw pixels, for its histogram."""
+
+    channel: int
+    values: NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -81,7 +106,13 @@ class Finished:
     vst: VST
     reports: list[ChannelReport]
     remark: str
-    neighbour_axes: str
+    account: Account
+
+
+@dataclass(frozen=True)
+class Best:
+    stack: Stack
+    record: dict[str, Any]
 
 
 def find_device(name: str) -> Generator[Progress, None, tuple[str, str | None]]:
@@ -132,28 +163,40 @@ def denoise(
     job = Job(
         replace(stack), replace(settings, strength=1.0), choice.channels, memory=memory, part=part
     )
-    tally = Tally(job.stack, part)
+    tally, sampled = Tally(job.stack, part), set[int]()
+    is_in_memory = all(type(full_resolution(layer)) is np.ndarray for layer in choice.layers)
+    check_inputs = watch(() if is_in_memory else stack.files)
     yield from job.prepare(vst and for_layers(vst, choice.described))
     with Storage() as storage:
         yield (prepared := (yield from _room(job, len(choice.layers), storage)))
         for step in job.produce_on_demand(
             lambda: prepared.among(on_screen(stack)), prepared.channels
         ):
+            position = (step.activity, step.done, step.total)
+            channel = (
+                stack.channel_of(step.piece.plane)
+                if isinstance(step, Produced)
+                else getattr(step, "channel", -1)
+            )
+            if channel not in (-1, *sampled):
+                sampled.add(channel)
+                yield Sampled(*position, channel, typical_values(job.stack, channel))
             if not isinstance(step, Produced):
                 yield step
                 continue
             prepared.take(step.piece)
-            tally.add(step)
-            position = (step.activity, step.done, step.total)
-            channel = stack.channel_of(step.piece.plane)
-            done = PlaneDone(*position, step.piece.plane, channel, job.transforms.get(channel))
+            if step.is_final:
+                tally.add(step)
+            transform = job.transforms.get(channel)
+            done = PlaneDone(*position, step.piece.plane, channel, transform, step.is_final)
             yield done if step.ends_plane else Progress(*position)
             if step.ends_plane:
                 # Making layers would stall the window if it had to compete for the processor.
                 prepared.shown.wait(_LONGEST_PAUSE_SECONDS)
                 prepared.shown.set()
-        reports = yield from reports_of(tally, job)
-        return Finished(job.vst, reports, choice.described.remark, "".join(job.plan.series))
+        check_inputs()
+        reports, account = (yield from reports_of(tally, job)), (yield from job.account())
+        return Finished(job.vst, reports, choice.described.remark, account)
 
 
 def uncertainty(
@@ -175,11 +218,98 @@ def uncertainty(
         return prepared
 
 
-def run_folder(request: Request) -> Generator[Progress, None, str]:
+def best_image(earlier: Prepared, settings: Settings) -> Generator[Progress, None, Best]:
+    yield _STARTING
+    from napari_noise2vst.run.best_image import mean_over_time
+    from napari_noise2vst.run.job import Job
+
+    part = tuple(
+        as_slice(earlier.part[a]) if a in earlier.part else slice(None) for a in earlier.stack.axes
+    )
+    stack = replace(earlier.stack, data=sliced(earlier.stack.data, part))
+    mean = yield from mean_over_time(stack, settings, None)
+    job, pixels = Job(mean, settings), np.empty(mean.data.shape, np.float32)
+    yield from job.fit()
+    for produced in job.produce():
+        produced.piece.place(mean, pixels)
+        yield Progress(produced.activity, produced.done, produced.total)
+    name = mean.files[0].name if mean.files else mean.metadata.name
+    record = record_of(name, mean.axes, settings, job.vst, (yield from job.account()))
+    return Best(replace(mean, data=pixels), record)
+
+
+def _fitted(
+    choice: Choice,
+    channels: Sequence[int] | None,
+    settings: Settings,
+    vst: VST | None,
+    memory: "FitMemory",
+) -> Generator[Progress, None, "Job"]:
+    """`vst` serves those of the channels that it knows."""
     yield _STARTING
     load_the_core()
-    from napari_noise2vst.batch.running import REPORT_NAME, run_batch
+    from napari_noise2vst.run.job import Job
 
-    summary = yield from run_batch(request)
-    failures = [outcome.message for outcome in summary.outcomes if outcome.status == "failed"]
-    return " ".join([f"{summary} See {request.output / REPORT_NAME}.", *failures[:1]])
+    job = Job(replace(choice.described.stack), settings, channels, memory=memory)
+    vst = vst and for_layers(vst, choice.described)
+    yield from job.prepare(vst if vst and set(job.channels) <= set(vst.fitted) else None)
+    yield from job.fit()
+    return job
+
+
+def trial(
+    choice: Choice,
+    channel: int | None,
+    size: float,
+    settings: Settings,
+    vst: VST | None,
+    memory: "FitMemory",
+) -> Generator[Progress, None, "Trial"]:
+    channel = (*(choice.channels or ()), 0)[0] if channel is None else channel
+    job = yield from _fitted(choice, [channel], settings, vst, memory)
+    from napari_noise2vst.photometry.trial import run_trial
+
+    return (yield from run_trial(job, channel, size))
+
+
+def measure(
+    choice: Choice,
+    regions: Callable[[], "Regions"],
+    denoised: Array | None,
+    vst: VST | None,
+    memory: "FitMemory",
+) -> Generator[Progress, None, tuple["DataFrame", Gauge]]:
+    job = yield from _fitted(choice, choice.channels, Settings(), vst, memory)
+    from napari_noise2vst.photometry import measuring
+
+    result = None if denoised is None else replace(job.stack, data=denoised)
+
+    def gauge(regions: Callable[[], "Regions"]) -> Generator[Progress, None, "DataFrame"]:
+        return (yield from measuring.measure(job.survey, regions(), job.transforms, result))
+
+    return (yield from gauge(regions)), gauge
+
+
+def save_table(table: "DataFrame", path: Path) -> Generator[Progress, None, str]:
+    yield Progress("Writing", 0, 1)
+    from napari_noise2vst.photometry import table as tables
+
+    tables.save_table(table, path)
+    return f"Wrote {path}"
+
+
+def list_folder(request: Request) -> Generator[Progress, None, tuple[list["Listed"], str]]:
+    yield _STARTING
+    load_the_core()
+    from napari_noise2vst.batch.opening import preview
+
+    return (yield from preview(request))
+
+
+def run_folder(request: Request) -> Generator[Progress, None, Summary]:
+    yield _STARTING
+    from napari_noise2vst.batch.running import run_batch
+
+    work = run_batch(request, with_thumbnails=True)
+    # Only the counts travel to the window; the pixels would pile up in its queue.
+    return (yield from relay(work, lambda step: Progress(step.activity, step.done, step.total)))

@@ -1,6 +1,6 @@
 """Axis letters: checking those given, and guessing those that are not."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from napari_noise2vst.errors import InputError
 
@@ -8,6 +8,7 @@ UNKNOWN = "?"
 MOST_GUESSED_CHANNELS = 8
 _MOST_CHANNELS_LAST, _PLANE_OVER_CHANNELS = 60, 4
 _SPARE = "ZTPABDEFGHJKLMNOUVW"
+MEANINGS = {"T": "time", "Z": "Z", "C": "channel", "Y": "Y", "X": "X", "S": "RGB", "P": "position"}
 _WORDS = {
     "T": ("t", "time", "frame", "frames", "timepoint"),
     "C": ("c", "ch", "channel", "channels"),
@@ -76,3 +77,16 @@ def guess_axes(shape: Sequence[int], known: str | None = None) -> str:
     for index in [*reversed(unnamed(1)), *(i for i in reversed(unnamed()) if shape[i] <= 1)]:
         letters[index] = next(spare, UNKNOWN)
     return "".join(letters)
+
+
+def by_steps(guessed: str, stepped: Collection[str]) -> str:
+    """Guessed axes, of which one becomes Z or T if a step along that is known."""
+    for letter in (one for one in "ZT" if one in stepped and one not in guessed):
+        free = (one for one in "ZTC" if one in guessed.rstrip("C") and one not in stepped)
+        guessed = guessed.replace(next(free, UNKNOWN), letter)
+    return guessed
+
+
+def in_words(axes: str, shape: Sequence[int]) -> str:
+    pairs = zip(axes, shape, strict=True)
+    return ", ".join(f"{MEANINGS.get(axis, axis)} ({size})" for axis, size in pairs)

@@ -1,9 +1,13 @@
 """The size of a step along an axis."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from numbers import Real
 from typing import Any
+
+from napari_noise2vst.errors import InputError
 
 # Spellings that pint does not know, or knows as units of their own.
 _ALIASES = {
@@ -74,3 +78,32 @@ def spacing(size: object, unit: object) -> Spacing | None:
 def calibration(**spacings: Spacing | None) -> dict[str, Spacing]:
     """The spacings that are known, by axis letter."""
     return {axis: step for axis, step in spacings.items() if step is not None}
+
+
+def typed_steps(
+    pixel_size: float | None, z_step: float | None, interval: float | None
+) -> dict[str, Spacing]:
+    """From µm and seconds."""
+    steps: dict[str, Spacing] = {}
+    for axes, size, unit in (("YX", pixel_size, "µm"), ("Z", z_step, "µm"), ("T", interval, "s")):
+        if size is not None:
+            if not isinstance(size, Real) or not 0 < float(size) < math.inf:
+                raise InputError(
+                    f"{size!r} is no step along {axes}. Give a number of {unit} above 0."
+                )
+            steps |= dict.fromkeys(axes, Spacing(float(size), unit))
+    return steps
+
+
+def as_typed(steps: Mapping[str, Spacing]) -> dict[str, float]:
+    """The inverse of `typed_steps`."""
+    names = (("pixel_size", "X", "µm"), ("z_step", "Z", "µm"), ("interval", "T", "s"))
+    return {name: steps[axis].size_in(unit) for name, axis, unit in names if axis in steps}
+
+
+def described(steps: Mapping[str, Spacing]) -> str:
+    sizes = " by ".join(dict.fromkeys(str(steps[axis]) for axis in "XY" if axis in steps))
+    others = [
+        f"{name} {steps[a]}" for a, name in (("Z", "Z step"), ("T", "interval")) if a in steps
+    ]
+    return ", ".join([f"Pixel size {sizes or 'unknown'}", *others])

@@ -31,7 +31,7 @@ def _starts(lengths: Lengths, size: int) -> Sequence[int]:
     return range(0, size, lengths)
 
 
-def _ranges(key: Any, shape: Sequence[int]) -> list[int | range]:
+def ranges_of(key: Any, shape: Sequence[int]) -> list[int | range]:
     parts = list(key) if isinstance(key, tuple) else [key]
     at = parts.index(...) if ... in parts else len(parts)
     given = [part for part in parts if part is not ...]
@@ -63,14 +63,14 @@ class Chunked:
     def touched(self, key: Any) -> Iterator[Index]:
         """The chunks that hold `key`."""
         along = []
-        for part, starts in zip(_ranges(key, self.shape), self._starts, strict=True):
+        for part, starts in zip(ranges_of(key, self.shape), self._starts, strict=True):
             ends = [part] if isinstance(part, int) else [*part[:1], *part[-1:]]
             found = [bisect_right(starts, end) - 1 for end in ends]
             along.append(range(min(found, default=0), max(found, default=-1) + 1))
         return itertools.product(*along)
 
     def __getitem__(self, key: Any) -> NDArray[Any]:
-        wanted = _ranges(key, self.shape)
+        wanted = ranges_of(key, self.shape)
         ends = [[part] if isinstance(part, int) else [*part[:1], *part[-1:]] for part in wanted]
         box = [(min(pair, default=0), max(pair, default=-1) + 1) for pair in ends]
         pixels = np.empty([stop - start for start, stop in box], self.dtype)
@@ -114,13 +114,20 @@ def remembering(array: Any, plane: Sequence[int]) -> Any:
 
 
 def of_frames(
-    shape: Sequence[int], dtype: DTypeLike, leading: int, read: Callable[[Index], Any]
+    shape: Sequence[int],
+    dtype: DTypeLike,
+    leading: int,
+    read: Callable[[Index], Any],
+    lock: "threading.Lock | None" = None,
 ) -> Chunked:
-    """An array that `read` gives a frame at a time, by its `leading` indices, to one thread."""
-    lock, frame = threading.Lock(), (*[1] * leading, *shape[leading:])
+    """An array that `read` gives a frame at a time, by its `leading` indices, to one thread.
+
+    The arrays of one open file must share a `lock`.
+    """
+    held, frame = lock or threading.Lock(), (*[1] * leading, *shape[leading:])
 
     def load(index: Index) -> NDArray[Any]:
-        with lock:
+        with held:
             return np.array(read(index[:leading]), dtype).reshape(frame)
 
     return Chunked(shape, dtype, frame, load)

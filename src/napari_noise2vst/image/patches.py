@@ -12,7 +12,7 @@ from napari_noise2vst.errors import InputError
 from napari_noise2vst.image.stack import Plane, Stack
 from napari_noise2vst.support.progress import Progress
 
-FEWEST_PIXELS = 256
+FEWEST_PIXELS = 128
 _SIDE, _PIXELS = 128, 512 * 512
 _PLANES, _MOST_PATCHES = 8, 256
 _LARGEST_WHOLE_READ = 4096 * 4096

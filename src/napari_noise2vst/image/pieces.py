@@ -41,6 +41,7 @@ class Produced(Progress):
     outputs: dict[str, Piece]
     raw: NDArray[Any]
     ends_plane: bool
+    is_final: bool = True  # Else it is a preview, which a better piece will replace.
 
     @property
     def piece(self) -> Piece:

@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.image.axes import check_axes, guess_axes, named_axes
+from napari_noise2vst.image.axes import UNKNOWN, by_steps, check_axes, guess_axes, named_axes
+from napari_noise2vst.image.calibration import Spacing
 from napari_noise2vst.image.chunks import loaded, longest, remembering
 from napari_noise2vst.image.limits import check_size
 from napari_noise2vst.image.metadata import WHITE, Colour, Metadata
@@ -91,7 +92,15 @@ class Stack:
         elif not isinstance(getattr(image, "dtype", None), np.dtype):
             image = np.asarray(image)
         _check_pixels(image)
-        return cls(image, guess_axes(image.shape, known) if axes is None else axes)
+        if axes is not None:
+            return cls(image, axes)
+        is_guessed = UNKNOWN in (known or UNKNOWN)
+        return cls(image, guess_axes(image.shape, known), are_axes_guessed=is_guessed)
+
+    def with_steps(self, steps: Mapping[str, Spacing]) -> "Stack":
+        """As the user typed them. One along Z or T also says what a guessed axis is."""
+        axes = by_steps(self.axes, steps) if self.are_axes_guessed else self.axes
+        return replace(self, axes=axes, metadata=self.metadata | Metadata(calibration=steps))
 
     def size(self, axis: str) -> int:
         return int(self.data.shape[self.axes.index(axis)]) if axis in self.axes else 1

@@ -68,7 +68,7 @@ def _layouts(source: Source, format: str, options: ExportOptions) -> list[Layout
             channels,
             axes_for(format, stack, channels, dtype),
             dtype,
-            source.record,
+            {**source.record, "export": vars(options)},
             output,
             source.input_dtype,
         )

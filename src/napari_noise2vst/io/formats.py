@@ -13,6 +13,7 @@ class Format:
     name: str
     suffixes: tuple[str, ...]
     module: str  # In `readers`. It has `open_images`, and `read_record` if we write the format.
+    is_container: bool = False  # Its images need not belong together, so the user names one.
 
     @property
     def reader(self) -> ModuleType:
@@ -32,6 +33,8 @@ FORMATS = (
     Format("Leica", (".lif",), "leica"),
     Format("Olympus", (".oib", ".oif"), "olympus"),
     Format("DeltaVision", (".dv",), "deltavision"),
+    Format("MRC", (".mrc", ".mrcs", ".st", ".ali", ".rec"), "mrc_file"),
+    Format("HDF5 and NWB", (".h5", ".hdf5", ".hdf", ".nwb"), "hdf5", is_container=True),
     Format("PNG, JPEG and BMP", (".png", ".jpg", ".jpeg", ".bmp"), "picture"),
     Format("NumPy", (".npy",), "npy"),
     Format("OME-Zarr", (".zarr",), "zarr_store"),
@@ -39,19 +42,23 @@ FORMATS = (
 SUFFIXES = tuple(suffix for row in FORMATS for suffix in row.suffixes)
 # Taken as inputs, so that they are refused by name instead of being passed over.
 UNREADABLE = {
-    **dict.fromkeys((".h5", ".hdf5", ".hdf"), "HDF5, which has no common layout for images"),
+    **dict.fromkeys((".dm3", ".dm4", ".emd", ".ser", ".eer"), "an electron microscope's format"),
     ".ims": "an Imaris file",
     **dict.fromkeys((".oir", ".vsi"), "one of Olympus's newer formats"),
     **dict.fromkeys((".lof", ".xlef"), "one of Leica's newer formats"),
     ".zvi": "an AxioVision file",
     **dict.fromkeys((".svs", ".ndpi", ".scn", ".mrxs"), "a slide scanner's format"),
+    **dict.fromkeys((".nii", ".nrrd", ".ics", ".ids", ".pic", ".dcm", ".fits"), "a volume format"),
     **dict.fromkeys(
-        (".mrc", ".nii", ".nrrd", ".ics", ".ids", ".pic", ".dcm", ".fits"), "a volume format"
+        (".sif", ".spe", ".dcimg", ".sbx", ".ptu", ".sdt", ".isxd"), "a detector's own format"
     ),
-    **dict.fromkeys((".sif", ".spe", ".dcimg", ".sbx", ".ptu"), "a detector's own format"),
 }
-# Pictures and films for showing, which seldom hold measurements.
-FOR_SHOW = (".gif", ".avi", ".mp4", ".mov", ".webp", ".jp2", ".psd", ".pgm", ".ppm", ".tga")
+# These hold no pixels. Any other file in a folder might, so it is named if it is not read.
+_DOCUMENTS = (
+    "txt md rtf log csv tsv xls xlsx doc docx ppt pptx pdf htm html json xml yaml yml toml ini cfg "
+    "env py ipynb r m ijm sh bat db roi ome index lifext xlif nd htd pos pty lut"
+)
+NO_PIXELS = tuple(f".{suffix}" for suffix in _DOCUMENTS.split())
 
 
 def format_of(path: Path) -> Format | None:

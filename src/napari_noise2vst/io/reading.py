@@ -14,12 +14,13 @@ from napari_noise2vst.errors import IncompleteFileError, InputError
 from napari_noise2vst.image.patches import cells
 from napari_noise2vst.image.stack import Array, Stack
 from napari_noise2vst.io.formats import SUFFIXES, UNREADABLE, format_of
+from napari_noise2vst.support.text import readable
 
 _JAGGED = 0.02  # Of the pixels, those above or below both neighbours. Noise has up to two thirds.
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def blaming(path: Path, kind: str = "an image") -> Iterator[None]:
     try:
         yield
     except IncompleteFileError as error:
@@ -27,10 +28,12 @@ def _blaming(path: Path) -> Iterator[None]:
         raise IncompleteFileError(message) from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    except MemoryError:
+        raise
     except Exception as error:  # Each decoder has its own types for a damaged file.
         raise InputError(
-            f"{path} cannot be read as an image: {str(error).rstrip('.') or type(error).__name__}. "
-            "Copy it again, or export it as TIFF."
+            f"{path} cannot be read as {kind}: {str(error).rstrip('.') or type(error).__name__}. "
+            "Copy or export it again."
         ) from error
 
 
@@ -43,7 +46,7 @@ class _Named:
         self._array, self._path = array, path
 
     def __getitem__(self, key: Any) -> Any:
-        with _blaming(self._path):
+        with blaming(self._path):
             return self._array[key]
 
 
@@ -75,9 +78,14 @@ def _alpha_or_channel(stack: Stack) -> Stack:
 def with_axes(stack: Stack, axes: str | None, otherwise: str | None = None) -> Stack:
     """`axes` overrides the header's; `otherwise` serves only where the header names none."""
     if axes is None:
-        is_wanted = otherwise and stack.are_axes_guessed and len(otherwise) == len(stack.axes)
-        return replace(stack, axes=otherwise) if otherwise and is_wanted else stack
-    changed = replace(stack, axes=axes)
+        if otherwise is None or otherwise.upper() == stack.axes:
+            return replace(stack, are_axes_guessed=stack.are_axes_guessed and not otherwise)
+        if stack.are_axes_guessed and len(otherwise) == len(stack.axes):
+            return replace(stack, axes=otherwise, are_axes_guessed=False)
+        why = "they do not fit its shape" if stack.are_axes_guessed else "its header names others"
+        remark = f"The axes {otherwise} were not used, as {why}; it was read as {stack.axes}."
+        return replace(stack, remarks=(*stack.remarks, remark))
+    changed = replace(stack, axes=axes, are_axes_guessed=False)
     if stack.are_axes_guessed or changed.axes == stack.axes:
         return changed
     remark = f"Its header names the axes {stack.axes}; {changed.axes} was used, as asked."
@@ -90,22 +98,40 @@ def open_stacks(
 ) -> Iterator[list[Stack]]:
     """One stack for each series in the file, with the axes that `with_axes` gives it."""
     with ExitStack() as resources:
-        with _blaming(path):
+        with blaming(path):
             stacks = [
                 replace(
                     with_axes(_alpha_or_channel(stack), axes, otherwise),
                     data=_Named(stack.data, path),
+                    metadata=replace(stack.metadata, name=readable(stack.metadata.name)),
                 )
                 for stack in _reader(path).open_images(path, resources)
             ]
         yield stacks
 
 
+def chosen_among(stacks: list[Stack], dataset: str | None) -> list[Stack]:
+    """All of a file's series; but of a container's movies, the only one or the named `dataset`."""
+    format = format_of(path := stacks[0].files[0])
+    if format is None or not format.is_container:
+        return stacks
+    wanted = (dataset or "").strip("/")
+    chosen = [
+        stack
+        for stack in stacks
+        if not wanted or stack.metadata.name.endswith((f"/{wanted}", f"/{wanted}/data"))
+    ]
+    if len(chosen) != 1:
+        listed = ", ".join(f"{one.metadata.name} {tuple(one.data.shape)}" for one in stacks)
+        raise InputError(f"{path} holds {listed}. Name one of them with --dataset.")
+    return chosen
+
+
 def read_record(path: str | os.PathLike[str]) -> dict[str, Any] | None:
     """How an exported file was made; None for any other file."""
     path = Path(path)
     try:
-        with _blaming(path):
+        with blaming(path):
             record = _reader(path).read_record(path)
     except InputError:
         return None

@@ -1,11 +1,14 @@
 """The account of its making that every result carries."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from napari_noise2vst import __version__
+from napari_noise2vst.image.calibration import Spacing, as_typed
 from napari_noise2vst.networks.table import NETWORKS
 from napari_noise2vst.settings import Settings
+from napari_noise2vst.support.text import readable
 from napari_noise2vst.vst.fit import VST
 
 SIGNATURE: dict[str, Any] = {"software": "napari-noise2vst", "version": __version__}
@@ -13,37 +16,51 @@ MARK = "Denoised with napari-noise2vst"
 DENOISED_BEFORE = "It was denoised already; a second pass adds no information, and may blur."
 
 
-def record_of(
-    source: str,
-    axes: str,
-    settings: Settings,
-    neighbours: str,
-    vst: VST,
-    frames_apart: Mapping[int, Sequence[Mapping[str, int]]],
-) -> dict[str, Any]:
-    """`source` is a name, never a path: results get shared, and paths tell about people.
+@dataclass(frozen=True)
+class Account:
+    """What a run found out and did, beyond its settings. The mappings are by channel."""
 
-    `neighbours` are the axes along which planes helped each other. `frames_apart` are, by
-    channel, the positions of the frames whose noise is not the fitted one.
-    """
+    neighbour_axes: str = ""  # Those along which planes helped each other.
+    is_fit_given: bool = False
+    frames_apart: Mapping[int, Sequence[Mapping[str, int]]] = field(default_factory=dict)
+    repaired: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
+    whole_axis: str = ""  # That along which a long recording was used whole.
+
+
+def record_of(
+    source: str, axes: str, settings: Settings, vst: VST, account: Account
+) -> dict[str, Any]:
+    """`source` is a name, never a path: results get shared, and paths tell about people."""
+    repairs = [
+        {"channel": channel, **marks} for channel, marks in account.repaired.items() if marks
+    ]
     return SIGNATURE | {
         "record_version": 3,
-        "source": source,
+        "source": readable(source),
         "axes": axes,
         "denoiser": settings.denoiser,
         "recipe": vst.recipe,
         "seed": int(vst.seed),
-        "neighbours": bool(neighbours),
-        "neighbour_axes": neighbours,
+        "neighbours_allowed": bool(settings.neighbours),
+        "neighbours": bool(account.neighbour_axes),
+        "neighbour_axes": account.neighbour_axes,
+        "whole_axis": account.whole_axis,
         "strength": float(settings.strength),
         "channels": list(vst.fitted),
         "frames_apart": [
             {"channel": channel, **position}
-            for channel, positions in frames_apart.items()
+            for channel, positions in account.frames_apart.items()
             for position in positions
         ],
+        **({"repaired": repairs} if settings.repair else {}),
+        "fit_was_given": account.is_fit_given,
         "fit": vst.to_dict(),
     }
+
+
+def typed(steps: Mapping[str, Spacing], overrides_axes: bool) -> dict[str, Any]:
+    """The record's entry for what the user set against the source's header."""
+    return {"typed": as_typed(steps) | {"axes": overrides_axes}}
 
 
 def _along(record: Mapping[str, Any]) -> str:
@@ -79,14 +96,25 @@ def methods_text(record: Mapping[str, Any]) -> str:
     if "S" in record["axes"] and len(record["channels"]) > 1:
         together = "Where an image was a true colour picture, its samples were denoised together."
         planes = f"{together} {planes}" if record["neighbours"] else together
+    if record["whole_axis"]:
+        planes += f" Along {record['whole_axis']}, what the planes share was taken from them all."
+    marks = sorted(
+        {name.replace("_", " ") for one in record.get("repaired", ()) for name in one} - {"channel"}
+    )
+    repairs = f" The camera's marks were removed: {', '.join(marks)}." * bool(marks)
+    origin = (
+        "for each channel was taken from a saved fit, which had been learned earlier"
+        if record["fit_was_given"]
+        else "was learned from each channel"
+    )
     blend = f" The result was blended with the raw image at a strength of {record['strength']:g}."
     return (
         f"Images were denoised with napari-noise2vst {record['version']}, an implementation of "
         "Noise2VST (Herbreteau and Unser, Self-Calibrated Variance-Stabilizing Transformations for "
         "Real-World Image Denoising, ICCV 2025, arXiv:2407.17399). A variance-stabilising "
-        f"transform was learned from each channel by the {record['recipe']} recipe with seed "
-        f"{record['seed']}, and the noise was removed with {network}. "
-        f"{planes}{blend * (record['strength'] < 1)}"
+        f"transform {origin} by the {record['recipe']} recipe with seed {record['seed']}, and the "
+        f"noise was removed with {network}. {planes}{repairs}{blend * (record['strength'] < 1)}"
+        f" {record.get('trial', '')}".rstrip()
     )
 
 

@@ -120,8 +120,3 @@ def has_bfloat16() -> bool:
 def reduced_precision(device: torch.device) -> torch.autocast:
     is_faster = device.type == "cpu" and has_bfloat16() and not os.environ.get("NOISE2VST_FLOAT32")
     return torch.autocast("cpu", torch.bfloat16, enabled=is_faster)
-
-
-def is_out_of_memory(error: RuntimeError) -> bool:
-    # MPS raises a plain RuntimeError.
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)

@@ -15,7 +15,8 @@ from safetensors.torch import load_file
 
 from napari_noise2vst.errors import WeightsError
 from napari_noise2vst.networks.table import Network
-from napari_noise2vst.support.atomic import replacing, waiting_for
+from napari_noise2vst.support.atomic import replacing
+from napari_noise2vst.support.locks import waiting_for
 from napari_noise2vst.support.progress import Interrupted, Progress
 
 _TIMEOUT_SECONDS = 15

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from napari_noise2vst.image.pieces import Produced
 from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.io.record import Account
 from napari_noise2vst.networks.loading import load_denoiser
 from napari_noise2vst.run import learning
 from napari_noise2vst.run.plan import Plan
@@ -83,6 +84,14 @@ class Job:
         own = {axis: range(at, at + 1) for axis, at in self.stack.along_channels(channel).items()}
         planes = self.plan.reading.around(self.part | own).planes
         return self.survey.frames_apart(planes, self.transforms[channel])
+
+    def account(self) -> Generator[Progress, None, Account]:
+        """For the record, once all channels are fitted."""
+        apart = {}
+        for channel in self.transforms:
+            planes = yield from self.frames_apart(channel)
+            apart[channel] = list(map(self.stack.frame_position, planes))
+        return Account("".join(self.plan.series), self._given is not None, apart)
 
     def produce(self) -> Iterator[Produced]:
         """Every piece, once all channels are fitted."""

@@ -15,6 +15,7 @@ from napari_noise2vst.image.chunks import MOST_CACHED
 from napari_noise2vst.image.pieces import Piece, Produced
 from napari_noise2vst.image.stack import Plane
 from napari_noise2vst.networks.table import CPU_TILE, NETWORKS
+from napari_noise2vst.run.cluster import awaited
 from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.window_denoiser import (
     BySample,
@@ -132,8 +133,7 @@ class Sweep:
             return partial(unchanged, window, parcel, self.plan)
         # The pixels are part of the task, so the scheduler can repeat it if a worker dies.
         task = partial(run_window, window, parcel, self._by_sample(channel), self.plan)
-        result: Callable[[], Outputs] = self.client.submit(task, pure=False).result
-        return result
+        return partial(awaited, self.client, self.client.submit(task, pure=False))
 
     def _pieces(
         self, window: Window, parcel: Parcel, result: Callable[[], Outputs]

@@ -10,10 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from napari_noise2vst.errors import is_out_of_memory
 from napari_noise2vst.image.stack import Plane
 from napari_noise2vst.networks import table
 from napari_noise2vst.networks.contract import Denoiser
-from napari_noise2vst.networks.devices import is_out_of_memory, repeatable
+from napari_noise2vst.networks.devices import repeatable
 from napari_noise2vst.networks.loading import load_denoiser
 from napari_noise2vst.networks.threads import Done, Part, ThreadPool, free_cores
 from napari_noise2vst.noise import bad_pixels
@@ -24,7 +25,7 @@ from napari_noise2vst.steps.estimating import Neighbourhood, Tile
 from napari_noise2vst.steps.neighbours import Neighbour
 from napari_noise2vst.steps.pipeline import Pipeline
 from napari_noise2vst.steps.stabilising import Stabilised
-from napari_noise2vst.support.progress import finish
+from napari_noise2vst.support.progress import finish, stop_if_signalled
 from napari_noise2vst.survey.colour import is_a_picture
 from napari_noise2vst.survey.frames import Frames
 from napari_noise2vst.survey.registration import Landmarks, landmarks_of
@@ -93,7 +94,11 @@ class WindowDenoiser:
         return [run[part.start : part.stop] for run in runs for part in cuts(range(len(run)), most)]
 
     def _each(self, work: Callable[[Part], Done], parts: Sequence[Part]) -> list[Done]:
-        return self._pool.map(work, parts) if self.on_cpu else list(map(work, parts))
+        def unless_stopped(part: Part) -> Done:
+            stop_if_signalled()
+            return work(part)
+
+        return list((self._pool.map if self.on_cpu else map)(unless_stopped, parts))
 
     def _survey(self, plane: Plane, probe: NDArray[Any]) -> Pipeline:
         if plane not in self._pipelines:
@@ -199,7 +204,7 @@ class WindowDenoiser:
             try:
                 with torch.inference_mode(), free_cores(), repeatable(self.device):
                     return self._at_once(window, parcel)
-            except RuntimeError as error:
+            except (RuntimeError, MemoryError) as error:
                 if not (halves and is_out_of_memory(error)):
                     raise
                 self._most_pixels, self._ready = window.pixels - 1, {}

@@ -1,54 +1,88 @@
-"""Writing so that a file is either whole or absent."""
+"""Writing so that a file is either whole or absent, and finished work is never lost."""
 
 import hashlib
+import itertools
 import os
 import secrets
 import shutil
-from collections.abc import Generator, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock
-
-from napari_noise2vst.support.progress import Progress
+_PAUSES = (0.05, 0.2, 0.5, 1, 2)  # Seconds. A virus scanner holds a new file for a moment.
 
 
 def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    elif path.exists():
-        path.unlink()
+    with suppress(OSError):  # The next run tries again.
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-def _draft_prefix(target: Path) -> str:
+def hidden_prefix(target: Path) -> str:
     # A digest, because the target's name may already be as long as names can be.
     return f".noise2vst-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}-"
 
 
-def _draft_name(target: Path) -> Path:
-    return target.with_name(f"{_draft_prefix(target)}{secrets.token_hex(4)}.partial")
+def draft_name(target: Path) -> Path:
+    return target.with_name(f"{hidden_prefix(target)}{secrets.token_hex(4)}.partial")
 
 
-def _publish(draft: Path, target: Path) -> None:
-    if draft.is_dir() and target.exists():
-        # A folder cannot be renamed over another, so the old one steps aside first.
-        old = target.replace(_draft_name(target))
-        draft.replace(target)
-        _remove(old)
-    else:
-        draft.replace(target)
+def _stepped_aside(target: Path) -> Path:
+    return target.with_name(f"{hidden_prefix(target)}earlier")
+
+
+def _rename(source: Path, target: Path, pauses: tuple[float, ...]) -> None:
+    for pause in pauses:
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
+
+
+def _settle(target: Path) -> None:
+    """An earlier store that stepped aside comes back, unless a new one has taken its place."""
+    if (earlier := _stepped_aside(target)).exists():
+        if target.exists():
+            _remove(earlier)
+        else:
+            _rename(earlier, target, _PAUSES)
+
+
+def _publish(draft: Path, target: Path, pauses: tuple[float, ...]) -> None:
+    try:
+        if draft.is_dir() and target.exists():  # A folder cannot be renamed over another.
+            _rename(target, _stepped_aside(target), pauses)
+        _rename(draft, target, pauses)
+    finally:
+        _settle(target)
+
+
+def _kept_beside(draft: Path, target: Path) -> Path:
+    suffix = "".join(target.suffixes[-2 if ".ome." in target.name.lower() else -1 :])
+    names = (f"{target.name.removesuffix(suffix)} (new {n}){suffix}" for n in itertools.count(1))
+    other = next(path for path in map(target.with_name, names) if not path.exists())
+    try:
+        draft.replace(other)
+    except OSError:  # It is the draft that is held, which can still be read.
+        (shutil.copytree if draft.is_dir() else shutil.copyfile)(draft, other)
+    return other
 
 
 def remove_drafts(target: Path) -> None:
-    """Delete what a killed process left while it was writing `target`."""
-    for draft in target.parent.glob(f"{_draft_prefix(target)}*.partial"):
+    """Undo what a killed process left while it was writing `target`."""
+    _settle(target)
+    for draft in target.parent.glob(f"{hidden_prefix(target)}*.partial"):
         _remove(draft)
 
 
 @contextmanager
-def replacing(*targets: Path) -> Iterator[list[Path]]:
-    """Temporary names beside `targets`, which replace them only if the block finishes."""
-    drafts = [_draft_name(target) for target in targets]
+def replacing(*targets: Path, is_cheap: bool = False) -> Iterator[list[Path]]:
+    """Temporary names beside `targets`, which replace them only if the block finishes.
+
+    Where that is refused the work is kept under another name, unless it `is_cheap` to repeat.
+    """
+    drafts, refusals = [draft_name(target) for target in targets], []
     try:
         yield drafts
         for draft in filter(Path.is_file, drafts):
@@ -56,42 +90,17 @@ def replacing(*targets: Path) -> Iterator[list[Path]]:
             with draft.open("r+b") as file:
                 os.fsync(file.fileno())
         for draft, target in zip(drafts, targets, strict=True):
-            _publish(draft, target)
+            try:
+                _publish(draft, target, () if is_cheap else _PAUSES)
+            except OSError as error:
+                if is_cheap or not draft.exists():
+                    raise
+                refusals.append(
+                    f"{target} could not be replaced ({error.strerror}), and is as it was. The new "
+                    f"result is {_kept_beside(draft, target)}."
+                )
     finally:
         for draft in drafts:
             _remove(draft)
-
-
-def _acquired(path: Path, seconds: float) -> FileLock:
-    while True:
-        path.touch()
-        lock = FileLock(path)
-        # Its last holder may have deleted the file meanwhile; a lock on that one would be no lock.
-        with suppress(FileNotFoundError):
-            before = path.stat()
-            lock.acquire(seconds)
-            if os.path.samestat(before, path.stat()):
-                return lock
-        lock.release()
-
-
-@contextmanager
-def alone_with(target: Path, seconds: float = -1) -> Iterator[None]:
-    """Keep every other writer of ours from `target`; raises TimeoutError after `seconds`."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    path = target.with_name(f"{_draft_prefix(target)}lock")
-    lock = _acquired(path, seconds)
-    try:
-        yield
-    finally:
-        with suppress(OSError):  # Windows refuses, and there the library deletes it.
-            path.unlink()
-        lock.release()
-
-
-def waiting_for(target: Path, resources: ExitStack) -> Generator[Progress, None, None]:
-    """The same until `resources` closes, with a wait that can be cancelled."""
-    while True:
-        with suppress(TimeoutError):
-            return resources.enter_context(alone_with(target, 0.2))
-        yield Progress(f"Waiting for another run that is writing {target.name}", 0, 1)
+    if refusals:
+        raise PermissionError(" ".join([*refusals, "Close whatever has it open, then rename."]))

@@ -11,7 +11,7 @@ from typing import Any
 from napari_noise2vst.errors import InputError
 from napari_noise2vst.noise.model import NoiseModel
 from napari_noise2vst.support.atomic import replacing
-from napari_noise2vst.support.spreadsheet import as_text
+from napari_noise2vst.support.text import as_text
 from napari_noise2vst.vst import fit_format
 from napari_noise2vst.vst.transform import Transform
 

@@ -4,35 +4,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from napari.layers import Image
 
-from napari_noise2vst.gui.layers.linking import DISPLAY, GEOMETRY, LOOK, Link, like
+from napari_noise2vst.gui.layers.linking import DISPLAY, GEOMETRY, LOOK, Link, as_deep_as, like
 from napari_noise2vst.gui.layers.snapshot import METADATA_KEY, Snapshot, full_resolution
 from napari_noise2vst.image.stack import Array
-from napari_noise2vst.image.views import Computed, removed
+from napari_noise2vst.image.views import Computed, removed, sliced
 
 _PLACE = ("scale", "translate", "units")
-
-
-def _cut(array: Any, key: tuple[int | slice, ...]) -> Any:
-    """Without reading it."""
-    if all(part == slice(None) for part in key):
-        return array
-    if isinstance(array, np.ndarray | da.Array):
-        return array[key]
-    chunks = (*[1] * (len(array.shape) - 2), -1, -1)
-    return da.from_array(
-        array, chunks, name=False, fancy=False, meta=np.empty((0,) * len(chunks), array.dtype)
-    )[key]
 
 
 class Channel:
     """`full` is the result at full strength, or None for a layer that was left as it is."""
 
     def __init__(self, source: Image, full: Array | None, key: tuple[slice, ...]) -> None:
-        self.source, self.full, self.raw = source, full, _cut(full_resolution(source), key)
+        self.source, self.full, self.raw = source, full, sliced(full_resolution(source), key)
         self.layers: dict[Image, tuple[int, ...]] = {}  # With the index that each was split at.
         self.extras: dict[str, Image] = {}
         self.error: Array | None = None
@@ -41,7 +28,7 @@ class Channel:
         self._made: dict[str, Any] = {"finished": False}
         if full is not None:
             layer = self._layer(
-                full, "(unfinished)", _PLACE + DISPLAY, visible=False, **like(source, LOOK)
+                self.result, "(unfinished)", _PLACE + DISPLAY, visible=False, **like(source, LOOK)
             )
             layer.contrast_limits_range = source.contrast_limits_range
             self.layers[layer] = ()
@@ -49,11 +36,10 @@ class Channel:
     def _layer(self, data: Array, suffix: str, linked: tuple[str, ...], **look: Any) -> Image:
         source = self.source
         layer = Image(
-            data,
             name=f"{source.name} {suffix}",
             rgb=source.rgb,
-            multiscale=False,
             metadata={METADATA_KEY: self._made},
+            **as_deep_as(source, data),
             **like(source, GEOMETRY, self._corner),
             **look,
         )
@@ -63,7 +49,9 @@ class Channel:
     def _blended(self, function: Callable[..., Any], unblended: Array) -> Array:
         """`function` takes `unblended`, and what a lower strength puts back."""
         if self._strength == 1 or self.full is None:
-            return unblended
+            return (
+                unblended if isinstance(unblended, np.ndarray) else Computed(np.asarray, unblended)
+            )
         share = 1 - self._strength
         return Computed(
             lambda own, *pair: function(own, share * removed(*pair)), unblended, self.raw, self.full
@@ -85,7 +73,7 @@ class Channel:
             else self.uncertainty
         )
         return (
-            _cut(data, (*[slice(None)] * (len(data.shape) - 1), slice(3)))
+            sliced(data, (*[slice(None)] * (len(data.shape) - 1), slice(3)))
             if self.source.rgb
             else data
         )
@@ -98,13 +86,13 @@ class Channel:
     def set_strength(self, strength: float) -> None:
         self._strength = strength
         for layer, index in self.layers.items():
-            layer.data = _cut(self.result, index)
+            layer.data = as_deep_as(layer, sliced(self.result, index))["data"]
         for kind, layer in self.extras.items():
-            layer.data = self._extra(kind)
+            layer.data = as_deep_as(layer, self._extra(kind))["data"]
 
     def pairs(self) -> list[tuple[Array, Image]]:
         """Each layer, with its raw pixels."""
-        return [(_cut(self.raw, index), layer) for layer, index in self.layers.items()]
+        return [(sliced(self.raw, index), layer) for layer, index in self.layers.items()]
 
     def store(self, made: dict[str, Any]) -> None:
         self._made = made | {"steps": list(map(str, Snapshot.of(self.source).steps))}
@@ -121,7 +109,7 @@ class Channel:
         return replace(Snapshot.of(self.source), data=self.result, made=self._made)
 
     def adopt(self, layer: Image, index: int) -> None:
-        if () not in self.layers.values() and layer.data.shape == self.raw.shape[1:]:
+        if () not in self.layers.values() and full_resolution(layer).shape == self.raw.shape[1:]:
             self.layers[layer] = (index,)
 
     def forget(self, layer: Image) -> None:

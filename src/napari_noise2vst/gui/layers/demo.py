@@ -1,4 +1,4 @@
-"""File > Open Patches."""
+"""File > Open Sample."""
 
 from typing import Any
 

@@ -14,11 +14,11 @@ from napari_noise2vst.gui.layers.snapshot import Snapshot
 from napari_noise2vst.gui.layers.stacks import stack_of
 from napari_noise2vst.image.pieces import Produced, stored_pieces
 from napari_noise2vst.image.stack import Array, Stack
-from napari_noise2vst.image.views import Joined
+from napari_noise2vst.image.views import joined
 from napari_noise2vst.io.reading import open_stacks, read_record
 from napari_noise2vst.io.record import SIGNATURE
 from napari_noise2vst.settings import ExportOptions
-from napari_noise2vst.support.atomic import waiting_for
+from napari_noise2vst.support.locks import waiting_for
 from napari_noise2vst.support.progress import Progress, relay
 
 if TYPE_CHECKING:
@@ -38,9 +38,7 @@ def _pieces(stack: Stack, uncertainties: Sequence[Array]) -> Iterator[Produced]:
     if not uncertainties:
         yield from stored_pieces(stack)
         return
-    beside = replace(
-        stack, data=Joined(uncertainties) if len(uncertainties) > 1 else uncertainties[0]
-    )
+    beside = replace(stack, data=joined(uncertainties))
     for result, error in zip(
         stored_pieces(stack), stored_pieces(beside, "uncertainty"), strict=True
     ):

@@ -8,13 +8,9 @@ from typing import Any
 import tifffile
 
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.gui.layers.recognising import (
-    Place,
-    is_flattened,
-    lacks_the_last_plane,
-    place_in,
-)
+from napari_noise2vst.gui.layers.recognising import Place, place_in
 from napari_noise2vst.gui.layers.snapshot import SPLIT_SUFFIX, Snapshot
+from napari_noise2vst.image.axes import in_words
 from napari_noise2vst.image.metadata import Metadata
 from napari_noise2vst.image.stack import Stack
 from napari_noise2vst.io.formats import format_of
@@ -31,11 +27,18 @@ class Header:
     channel_count: int = 0  # and how many there are.
     tagged_size: float | None = None  # In µm: what a TIFF's resolution tag says, right or not.
     remark: str = ""  # What the user should know of the file.
-    true_shape: tuple[int, ...] = ()  # The file's, if the layer has its planes in one row.
+    is_misread: bool = False  # napari's own reader left planes out, or mixed them up.
+    are_axes_guessed: bool = False
 
     @classmethod
     def of(cls, stack: Stack) -> "Header":
-        return cls(stack.axes, stack.metadata, stack.files, channel_count=stack.size("C"))
+        return cls(
+            stack.axes,
+            stack.metadata,
+            stack.files,
+            channel_count=stack.size("C"),
+            are_axes_guessed=stack.are_axes_guessed,
+        )
 
     def at(self, place: Place) -> "Header":
         """The header of a layer that holds only `place`; an index of -1 is unknown."""
@@ -69,8 +72,25 @@ def _tagged_size(file: Path) -> float | None:
     return None
 
 
+def _is_misread(layer: Snapshot, file: Path, stack: Stack) -> bool:
+    """Such as ScanImage's pages in one row, or the first frame of a movie written bit by bit."""
+    own, true = ([n for n in one.data.shape if n > 1] for one in (layer, stack))
+    if own == true or not layer.is_file_certain or layer.is_from_a_plugin:
+        return False
+    with suppress(tifffile.TiffFileError, OSError), tifffile.TiffFile(file) as tiff:
+        return bool(tuple(layer.data.shape) == tiff.series[0].shape)
+    return False
+
+
 def _from_file(layer: Snapshot, file: Path, split_index: int | None) -> Header | None:
     with open_stacks(file) as stacks:
+        if _is_misread(layer, file, stacks[0]):
+            content = in_words(stacks[0].axes, stacks[0].data.shape)
+            remark = (
+                f"napari misread this file, which holds {content}. It will be opened again when "
+                "you go on."
+            )
+            return Header(files=stacks[0].files, remark=remark, is_misread=True)
         for number in sorted(range(len(stacks)), key=lambda number: number != layer.series):
             stack = stacks[number]
             if (place := place_in(stack, layer.data, split_index)) is not None:
@@ -80,13 +100,6 @@ def _from_file(layer: Snapshot, file: Path, split_index: int | None) -> Header |
                     Header.of(stack), series=number, tagged_size=_tagged_size(file), remark=remark
                 )
                 return header.at(place)
-            if is_flattened(layer.data, stack):
-                return Header(files=stack.files, true_shape=tuple(stack.data.shape))
-            if lacks_the_last_plane(layer.data, stack):
-                raise InputError(
-                    "napari left out its last image, and may have mixed its channels. Use Run on "
-                    "folder, which reads it whole."
-                )
     return None
 
 

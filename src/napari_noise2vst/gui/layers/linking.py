@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from napari.layers import Image
 
+from napari_noise2vst.image.views import sliced
+
 GEOMETRY = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
 DISPLAY = ("contrast_limits", "gamma", "colormap")
 LOOK = (*DISPLAY, "blending", "opacity", "interpolation2d", "rendering")
@@ -45,3 +47,13 @@ class Link:
                 self._made.translate = like(self._source, ["translate"], self._corner)["translate"]
         finally:
             self._is_copying = False
+
+
+def as_deep_as(source: Image, pixels: Any) -> dict[str, Any]:
+    """For a layer of `pixels` with the levels of a multiscale `source`, which are never stored."""
+    strides = np.rint(source.downsample_factors[1:]).astype(int) if source.multiscale else []
+    levels = [pixels]
+    for row in strides:
+        level = sliced(pixels, tuple(slice(None, None, int(step)) for step in row))
+        levels += [level] * (level.size < levels[-1].size)
+    return {"data": levels if len(levels) > 1 else pixels, "multiscale": len(levels) > 1}

@@ -13,6 +13,7 @@ from napari.layers import Image
 from napari.utils.history import get_open_history
 
 from napari_noise2vst.gui.layers.snapshot import (
+    FILE_KEY,
     METADATA_KEY,
     ORIGIN_KEY,
     SPLIT_SUFFIX,
@@ -73,6 +74,12 @@ class Origins:
             self._parents[layer] = parent
         self._files[layer] = files
 
+    def adopt(self, parts: Sequence[Image], whole: Image) -> None:
+        """The channels that the dock split off."""
+        for part in parts:
+            self._split_from[part] = f"{whole.name} {id(whole)}"
+            self._files[part] = self._files.get(whole, [])
+
     def snapshot(self, layer: Image) -> Snapshot:
         taken, parent = Snapshot.of(layer), self._parents.get(layer)
         files = taken.files or tuple(self._files.get(layer, ()))
@@ -85,10 +92,13 @@ class Origins:
                 self._split_from[one] == self._split_from.get(other)
                 and self._files[one] == self._files[other]
             )
-        origins = [(layer.source.path, layer.metadata.get(ORIGIN_KEY)) for layer in (one, other)]
+        origins = [
+            (layer.source.path or layer.metadata.get(FILE_KEY), layer.metadata.get(ORIGIN_KEY))
+            for layer in (one, other)
+        ]
         if origins[0] != origins[1]:
             return False
-        if one.source.path or (one.source.sample is not None and one.source == other.source):
+        if origins[0][0] or (one.source.sample is not None and one.source == other.source):
             # Opening the same thing again gives the same names, numbered; but so do some readers.
             numbers = {_COPY_SUFFIX.findall(layer.name)[0] for layer in (one, other)}
             return len(numbers) == 1 or _owner(one) is _owner(other) or None

@@ -1,8 +1,6 @@
 """Finding where in a file a layer's pixels lie."""
 
-import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -47,23 +45,6 @@ def _as_a_view(data: Array, stack: Stack) -> Place | None:
             range(start, start + left.pop(0)[1]) if left and left[0][0] == stride else start
         )
     return None if left else place
-
-
-def is_flattened(data: Any, stack: Stack) -> bool:
-    """Whether `data` has the stack's planes in one row, as napari opens a ScanImage file."""
-    shape = tuple(stack.data.shape)
-    return (
-        len(data.shape) < len(shape)
-        and tuple(data.shape) == (math.prod(shape[:-2]), *shape[-2:])
-        and data.shape[0] not in shape[:-2]
-        and _holds(data.reshape(shape), stack)
-    )
-
-
-def lacks_the_last_plane(data: Any, stack: Stack) -> bool:
-    """As napari opens an old ScanImage file that ends with its last pixel."""
-    shape = tuple(stack.data.shape)
-    return len(shape) > 3 and tuple(data.shape) == (math.prod(shape[:-2]) - 1, *shape[-2:])
 
 
 def place_in(stack: Stack, data: Array, split_index: int | None) -> Place | None:

@@ -1,41 +1,68 @@
 """One run's result in the viewer: its layers while they fill, and afterwards."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+import shutil
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from napari.layers import Image
 from napari.viewer import Viewer
+from numpy.typing import NDArray
 
 from napari_noise2vst.gui.layers.channels import Channel
+from napari_noise2vst.gui.layers.colouring import channel_of
 from napari_noise2vst.gui.layers.filling import View, in_turns
 from napari_noise2vst.gui.layers.headers import Header
-from napari_noise2vst.gui.layers.snapshot import METADATA_KEY, SPLIT_SUFFIX, Snapshot
-from napari_noise2vst.gui.tasks import Finished, PlaneDone, Prepared
-from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.gui.layers.snapshot import (
+    METADATA_KEY,
+    SPLIT_SUFFIX,
+    Snapshot,
+    full_resolution,
+)
+from napari_noise2vst.gui.plots import Learned
+from napari_noise2vst.gui.tasks import Finished, PlaneDone, Prepared, Sampled
+from napari_noise2vst.image.stack import Array, Plane, Stack
+from napari_noise2vst.image.views import joined
 from napari_noise2vst.io.record import record_of
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import Progress
-from napari_noise2vst.vst.transform import Learning, Transform
+from napari_noise2vst.vst.fit import VST
+from napari_noise2vst.vst.transform import Learning
 
 
 class Result:
     def __init__(
-        self, viewer: Viewer, sources: list[Image], settings: Settings, earlier: list[Image]
+        self,
+        viewer: Viewer,
+        sources: list[Image],
+        settings: Settings,
+        earlier: list[Image],
+        words: Sequence[str],
     ) -> None:
-        """`earlier` are layers made from the same sources, which would hide or tint this result."""
+        """`earlier` are layers made from the same sources, which would hide or tint this result.
+
+        `words` say in its name what is unusual about it.
+        """
         self.viewer, self.sources, self.settings, self.rivals = viewer, sources, settings, earlier
-        self.view, self.channels = View(viewer, sources), list[Channel]()
+        self.view, self.channels, self._words = View(viewer, sources), list[Channel](), words
         self.prepared: Prepared | None = None
         self.finished: Finished | None = None
-        self.transforms: dict[int, Transform] = {}
-        self.losses: dict[int, tuple[float, ...]] = {}
+        self.learned: dict[int, Learned] = {}
+        self.notes: dict[str, Any] = {}  # What the dock adds to the record.
         self._was_visible = {layer: layer.visible for layer in (*sources, *earlier)}
         self._appearing, self._is_discarded = self._appear(), False
-        self._done: set[Plane] = set()
-        self._name = secrets.token_hex(8)
+        self._done: dict[Plane, bool] = {}  # With whether it is final.
+        self._values: dict[int, NDArray[Any]] = {}
+        self._waiting: set[int] | None = None
+        self._name, self._scratch = secrets.token_hex(8), list[Callable[[], object]]()
+
+    @property
+    def name(self) -> str:
+        return ", ".join(layer.name for layer in self.layers)
 
     @property
     def layers(self) -> list[Image]:
@@ -70,28 +97,49 @@ class Result:
         return self.prepared.among(self.view.planes(self.prepared.stack)) if self.prepared else []
 
     @property
-    def is_waiting(self) -> bool:
-        """Whether the view is of a plane that has no result yet."""
-        return not self._done.issuperset(self._on_screen())
+    def caveat(self) -> str:
+        """For the status line, while what is on screen is not the result."""
+        states = {self._done.get(plane) for plane in self._on_screen()} if self.layers else set()
+        if None in states:
+            return ". The plane on screen is still raw."
+        return ". The plane on screen is a preview, and will improve." * (False in states)
+
+    def follow_view(self) -> None:
+        """While it fills, a plane without a result shows its raw pixels."""
+        self.view.follow()
+        if self.finished or self._waiting is None or self.prepared is None:
+            return
+        stack, are_joined = self.prepared.stack, len(self.sources) > 1
+        waiting = {
+            stack.channel_of(one) * are_joined for one in self._on_screen() if one not in self._done
+        }
+        if waiting != self._waiting:
+            self._waiting = waiting
+            self.show_only([*self.layers, *self.unticked, *(self.sources[n] for n in waiting)])
 
     def take(self, steps: Sequence[Progress]) -> None:
-        arrived = set()
+        arrived = {}
         for step in steps:
             if isinstance(step, Prepared):
                 self.prepared = step
+            elif isinstance(step, Sampled):
+                self._values[step.channel] = step.values
             elif isinstance(step, Learning):
-                self.transforms[step.channel] = step.step.transform
-                self.losses[step.channel] = step.step.losses
+                values = self._values[step.channel]
+                self.learned[step.channel] = Learned(step.step.transform, values, step.step.losses)
             elif isinstance(step, PlaneDone):
-                arrived.add(step.plane)
-                if step.transform is not None:
-                    self.transforms[step.channel] = step.transform
+                arrived[step.plane] = step.is_final
+                known = self.learned.get(step.channel)
+                if step.transform and (known is None or known.transform is not step.transform):
+                    values, losses = self._values[step.channel], known.losses if known else ()
+                    self.learned[step.channel] = Learned(step.transform, values, losses)
         if arrived and not self._done:
             in_turns(self._appearing, lambda: self._is_discarded)
-        elif not arrived.isdisjoint(self._on_screen()):
+        elif not arrived.keys().isdisjoint(self._on_screen()):
             for layer in self.layers:
                 layer.refresh(extent=False)
         self._done |= arrived
+        self.follow_view()
 
     def _appear(self) -> Iterator[bool]:
         assert self.prepared is not None
@@ -102,8 +150,8 @@ class Result:
             for layer in channel.layers:
                 self.viewer.add_layer(layer)
                 yield True
-        # Unfinished planes are transparent, and the raw image must not pass for them.
-        self.show_raw(False)
+        self._waiting = {-1}
+        self.follow_view()
         yield True
         self.prepared.shown.set()
 
@@ -112,11 +160,13 @@ class Result:
         all(self._appearing)  # Whatever turns are left.
         self.finished = finished
         self.describe(self.prepared.stack)
+        self.show_raw(False)
+        if self.settings.strength < 1:
+            self.set_strength(self.settings.strength)
+        suffix = f" denoised ({', '.join(self._words)})" if self._words else " denoised"
         for channel in self.channels:
             for layer in channel.layers:
-                layer.name = f"{channel.source.name} denoised" + " (part)" * bool(
-                    self.prepared.part
-                )
+                layer.name = channel.source.name + suffix
                 layer.refresh(extent=False)
                 # A source that shows through, as additive channels do, would add its noise back.
                 is_covered = (
@@ -129,13 +179,11 @@ class Result:
         assert self.prepared is not None and self.finished is not None
         stack, part = self.prepared.stack, self.prepared.part
         name = stack.files[0].name if stack.files else stack.metadata.name
-        finished = self.finished
-        apart = {report.channel: report.frames_apart for report in finished.reports}
         record = record_of(
-            name, stack.axes, self.settings, finished.neighbour_axes, finished.vst, apart
+            name, stack.axes, self.settings, self.finished.vst, self.finished.account
         )
         ranges = ", ".join(f"{axis} {core.start} to {core.stop - 1}" for axis, core in part.items())
-        return record | ({"part": ranges} if part else {})
+        return record | self.notes | ({"part": ranges} if part else {})
 
     def describe(self, stack: Stack) -> None:
         """Store in the layers what an export needs, as `stack` now has it."""
@@ -155,6 +203,35 @@ class Result:
         for channel in self.channels:
             channel.set_strength(strength)
         self.describe(self._described)
+
+    def for_measuring(self) -> tuple[Array | None, VST | None]:
+        """Its pixels, unless they are only a part, and its fit."""
+        assert self.prepared is not None and self.finished is not None
+        pixels = joined([channel.result for channel in self.channels])
+        return None if self.prepared.part else pixels, self.finished.vst
+
+    def for_channels(self, parts: list[Image]) -> "Result":
+        """The same result, for the layers that its one source was split into."""
+        assert self.prepared is not None and self.finished is not None
+        before, (whole,) = self.prepared.stack, self.prepared.arrays
+        axis, made = before.axes.index("C"), self.finished.vst.fitted
+        pixels = joined(list(map(full_resolution, parts)))
+        stack = replace(before, data=pixels, axes="C" + before.axes.replace("C", ""))
+        arrays = [channel_of(whole, axis, n) if n in made else None for n in range(len(parts))]
+        other = Result(self.viewer, parts, self.settings, [], self._words)
+        other.prepared = replace(self.prepared, stack=stack, arrays=arrays, channels=list(made))
+        other.learned, other.notes = self.learned, self.notes
+        other._was_visible = dict.fromkeys(parts, True)
+        other.finish(self.finished)
+        return other
+
+    def keep_scratch(self, folder: Path) -> None:
+        """It is deleted with the result's last layer, or when napari ends."""
+        self._scratch.append(weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True))
+
+    def delete_scratch(self) -> None:
+        for delete in self._scratch:
+            delete()
 
     def adopt(self, layer: Image) -> None:
         """Split Stack replaces a layer by its parts, which then stand for it."""

@@ -14,6 +14,7 @@ from napari_noise2vst.image.stack import Array
 
 METADATA_KEY = "noise2vst"
 ORIGIN_KEY = "noise2vst_series"  # Which of its file's series a layer from our reader is.
+FILE_KEY = "noise2vst_file"  # napari knows of no file behind a layer that the dock opened.
 SPLIT_SUFFIX = re.compile(r" layer (\d+)$")
 
 
@@ -23,7 +24,7 @@ def full_resolution(layer: Image) -> Any:
 
 def file_behind(layer: Image) -> Path | None:
     """Its own, or that of the layer that it was duplicated from."""
-    if path := layer.source.path:
+    if path := layer.source.path or layer.metadata.get(FILE_KEY):
         return Path(path)
     parent = layer.source.parent and layer.source.parent()
     return file_behind(parent) if parent else None
@@ -60,5 +61,6 @@ class Snapshot:
             files=(file,) if file else (),
             is_file_certain=file is not None,
             series=layer.metadata.get(ORIGIN_KEY, 0),
-            is_from_a_plugin=layer.source.reader_plugin not in (None, "napari"),
+            is_from_a_plugin=layer.source.reader_plugin not in (None, "napari")
+            or FILE_KEY in layer.metadata,
         )

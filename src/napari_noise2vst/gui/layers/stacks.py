@@ -22,12 +22,14 @@ class Told:
 
     axes: str | None = None
     steps: Mapping[str, Spacing] = field(default_factory=dict)
+    only_if_unnamed: bool = False  # The axes are an earlier image's, and yield to this one's own.
 
 
 @dataclass(frozen=True)
 class LayerStack:
     stack: Stack
     headers: list[Header]
+    overrides_header: bool  # The user set other axes than the file names.
     has_own_channels: bool  # Each layer is known to, so the layers are not channels themselves.
 
     @property
@@ -54,9 +56,16 @@ def _known_axes(layer: Snapshot, header: Header) -> str:
     if layer.made and header.axes:
         return header.axes
     own = layer.letters.replace("S", "C") if header.axes.endswith("C") else layer.letters
+    filed = header.axes or own
+    for at, step in reversed(list(enumerate(layer.steps[: len(layer.letters.rstrip("S")) - 2]))):
+        # Nobody gives channels a step.
+        letter = "T" if step and step.is_time else "Z"
+        is_open = own[at] == UNKNOWN and (filed[at] == UNKNOWN or header.are_axes_guessed)
+        if step and is_open and letter not in own:
+            own = own[:at] + letter + own[at + 1 :]
     return "".join(
         letter if letter != UNKNOWN else UNKNOWN if told in own else told
-        for letter, told in zip(own, header.axes or own, strict=True)
+        for letter, told in zip(own, filed, strict=True)
     )
 
 
@@ -105,7 +114,11 @@ def stack_of(
     """One layer as a stack, or several as its channels."""
     told, headers = told or Told(), headers or [header_of(layer) for layer in layers]
     first, header = layers[0], headers[0]
-    known = told.axes or _known_axes(first, header)
+    own_axes, said = _known_axes(first, header), told.axes or ""
+    is_guessed = UNKNOWN in own_axes or (header.are_axes_guessed and UNKNOWN in first.letters)
+    said = said.replace("C", "") if len(layers) > 1 and len(said) > len(own_axes) else said
+    is_said = len(said) == len(own_axes) and (is_guessed or not told.only_if_unnamed)
+    known = said if is_said else own_axes
     if len(layers) > 1:
         data: Array = Joined([layer.data for layer in layers])
         letters = guess_axes(data.shape, "C" + known.replace("C", UNKNOWN))
@@ -131,7 +144,11 @@ def stack_of(
         letters = guess_axes(data.shape, known)
         is_coloured = first.colour != WHITE and not {"C", "S"} & set(letters)
         own = header.metadata | Metadata(colours=(first.colour,) * is_coloured)
-    steps = _calibration(first, header, letters[-len(known) :]) | dict(told.steps)
+    steps = _calibration(first, header, letters[-len(known) :])
     files = tuple(dict.fromkeys(file for one in headers for file in one.files))
-    stack = Stack(data, letters, replace(own, name=first.name, calibration=steps), files)
-    return LayerStack(stack, headers, "C" in known)
+    described = replace(own, name=first.name, calibration=steps)
+    stack = Stack(data, letters, described, files, is_guessed and not is_said).with_steps(
+        told.steps
+    )
+    overrides = is_said and not is_guessed and bool(header.axes) and said != header.axes
+    return LayerStack(stack, headers, overrides, "C" in known)

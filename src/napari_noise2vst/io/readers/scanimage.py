@@ -3,9 +3,11 @@
 import re
 from typing import Any
 
+import numpy as np
 import tifffile
+from numpy.typing import NDArray
 
-from napari_noise2vst.errors import IncompleteFileError
+from napari_noise2vst.errors import IncompleteFileError, InputError
 from napari_noise2vst.image.calibration import calibration, spacing
 from napari_noise2vst.image.metadata import Metadata
 
@@ -43,40 +45,73 @@ def _channels(tiff: tifffile.TiffFile, header: _Header) -> list[int]:
     return list(map(int, saved))
 
 
-def _frames(header: _Header, count: int) -> dict[str, int]:
-    """How `count` frames of a channel are divided between time and depth."""
+def _volume(header: _Header, count: int) -> tuple[int, int]:
+    """How many frames of a channel a volume has, and how many are taken at each depth."""
     slices = int(header.number("actualNumSlices", "numSlices", "numberOfZSlices"))
-    if header[r"hFastZ\.enable"] == "true" and header[r"hStackManager\.enable"] != "false":
+    if header[r"hStackManager\.enable"] in ("false", "0") or slices < 2:
+        return 1, 1
+    averaged = int(header.number("logAverageFactor", "numAvgFramesSave")) or 1
+    repeats = int(header.number("framesPerSlice", "numberOfFrames", "acqNumFrames")) // averaged
+    if _is_fast(header):
         # The frames of the objective's way back are slices too, since none may be lost.
-        slices = int(header.number("numFramesPerVolumeWithFlyback", "numFramesPerVolume")) or slices
-        if slices > 1 and count % slices == 0:
-            return {"T": count // slices, "Z": slices}
-    elif header[r"hStackManager\.enable"] != "false" and slices > 1 and count % slices == 0:
-        return {"Z": slices, "T": count // slices}
-    return {"T": count}
+        frames = int(header.number("numFramesPerVolumeWithFlyback", "numFramesPerVolume")) or slices
+        return frames, repeats if 0 < repeats * slices <= frames else 1
+    if not repeats and count % slices:
+        raise InputError(
+            f"its header does not say how its {count} frames are shared among {slices} slices. "
+            "Export it as a hyperstack."
+        )
+    return slices * (repeats or count // slices), repeats or count // slices
+
+
+def _is_fast(header: _Header) -> bool:
+    return header[r"hFastZ\.enable"] in ("true", "1")
+
+
+def _frames(header: _Header, count: int) -> tuple[NDArray[Any], str, float]:
+    """Each frame's number or -1, the axes of those, and the frames a second along T."""
+    per_volume, repeats = _volume(header, count)
+    averaged = header.number("logAverageFactor", "numAvgFramesSave") or 1
+    rate = header.number("scanFrameRate", "frameRate") / averaged
+    if per_volume == 1:
+        return np.arange(count), "T", rate
+    # A long run goes on in further files, which may begin anywhere in a volume.
+    first = header.number("frameNumberAcquisition", "frameNumbers") or 1
+    before = int((first - 1) // averaged) % per_volume
+    after = -(before + count) % per_volume
+    order: NDArray[Any] = np.pad(np.arange(count), (before, after), constant_values=-1).reshape(
+        -1, per_volume
+    )
+    order = np.pad(order, ((0, 0), (0, -per_volume % repeats)), constant_values=-1)
+    order = order.reshape(len(order), -1, repeats)
+    if len(order) == 1:
+        return order[0, : -(-(before + count) // repeats)], "ZT", rate
+    # Repeats at one depth are time points too, so that the interval is uneven.
+    rate = header.number("scanVolumeRate") / averaged * (_is_fast(header) and repeats == 1)
+    return order.swapaxes(1, 2).reshape(-1, order.shape[1]), "TZ", rate
 
 
 def arrangement(
     tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries
-) -> tuple[tuple[int, ...], str, Metadata]:
-    """The shape, the axes, and what else the header knows."""
+) -> tuple[NDArray[Any], str, Metadata]:
+    """Each plane's page or -1, the axes of those, and what else the header knows."""
     header, count = _Header(series.keyframe), len(series.pages)
     channels = _channels(tiff, header)
     if count % len(channels):
         raise IncompleteFileError(
             f"it is truncated: its {count} images are not whole frames of {len(channels)} channels"
         )
-    frames = _frames(header, count // len(channels))
-    sizes = {axis: size for axis, size in (frames | {"C": len(channels)}).items() if size > 1}
-    rate = header.number(
-        "scanVolumeRate" if list(frames) == ["T", "Z"] else "scanFrameRate", "frameRate"
-    )
-    steps = {"T": spacing(rate and (header.number("logAverageFactor") or 1) / rate, "s")}
+    frames, axes, rate = _frames(header, count // len(channels))
+    order = (frames[..., None] * len(channels) + np.arange(len(channels))).clip(-1)
+    sizes = {axis: size for axis, size in zip(axes + "C", order.shape, strict=True) if size > 1}
+    steps = {"T": spacing(rate and 1 / rate, "s") if "T" in sizes else None}
     if "Z" in sizes:
         steps["Z"] = spacing(
             header.number("actualStackZStepSize", "stackZStepSize", "zStepSize"), "µm"
         )
-    if len(corners := header.numbers("imagingFovUm")) == 8:
+    # Several regions lie one below another on a page, and the field is that around them all.
+    is_one_field = header["mroiEnable"] not in ("true", "1")
+    if is_one_field and len(corners := header.numbers("imagingFovUm")) == 8:
         for axis, along, size in zip(
             "YX", (corners[1::2], corners[::2]), series.keyframe.shape, strict=True
         ):
@@ -85,4 +120,4 @@ def arrangement(
     known = Metadata(
         "", calibration(**steps), tuple(names.get(n, f"Channel {n}") for n in channels)
     )
-    return (*sizes.values(), *series.keyframe.shape), "".join(sizes) + "YX", known
+    return order.reshape(*sizes.values(), -1)[..., 0], "".join(sizes), known

@@ -1,37 +1,48 @@
 """Opening a TIFF's series as arrays that are read plane by plane."""
 
 import json
+import math
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tifffile
+from numpy.typing import NDArray
 
 from napari_noise2vst.errors import IncompleteFileError, InputError
 from napari_noise2vst.image.axes import UNKNOWN, guess_axes
+from napari_noise2vst.image.metadata import Metadata
 from napari_noise2vst.image.patches import FEWEST_PIXELS
 from napari_noise2vst.image.stack import Array, Stack
-from napari_noise2vst.io.readers import ome_xml, scanimage, tiff_damage, tiff_headers, tiff_makers
+from napari_noise2vst.io.readers import (
+    ndtiff,
+    ome_xml,
+    scanimage,
+    tiff_damage,
+    tiff_headers,
+    tiff_makers,
+)
+from napari_noise2vst.io.readers.gaps import never_taken
 from napari_noise2vst.io.readers.tiff_pixels import Page, pages_as_array
 
 RECORD_TAG = 64713  # A private tag, which ImageJ and Bio-Formats pass over.
 
 
-def _pixels(series: tifffile.TiffPageSeries, shape: tuple[int, ...]) -> Array:
-    pages, frame = (
-        [None if page is None else Page.of(page) for page in series.pages],
-        series.keyframe,
-    )
+def _pixels(series: tifffile.TiffPageSeries, shape: tuple[int, ...], order: NDArray[Any]) -> Array:
+    """`order` has each plane's number among the pages, or -1."""
+    stored, frame = [None if one is None else Page.of(one) for one in series.pages], series.keyframe
+    pages = [stored[number] if number >= 0 else None for number in order.ravel().tolist()]
 
     def following(number: int) -> Page:
         """ImageJ's and MetaMorph's stacks may describe only their first page."""
-        first = pages[0]
+        first: Page | None = pages[0]
         assert first is not None
         return replace(first, offsets=[at + number * frame.nbytes for at in first.offsets])
 
     is_mixed = len({page.keyframe.hash for page in pages if page}) > 1
-    is_described = len(pages) * frame.size >= series.size
+    is_described = len(pages) * frame.size >= math.prod(shape)
     return pages_as_array(shape, frame, pages.__getitem__ if is_described else following, is_mixed)
 
 
@@ -73,26 +84,46 @@ def _opened(path: Path, resources: ExitStack) -> tuple[tifffile.TiffFile, list[P
 
 
 def _series_of(tiff: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
-    """tifffile parts the pages of one stack if they are compressed differently."""
+    """tifffile parts one stack if it was written bit by bit, or compressed in several ways."""
     alike: dict[object, list[tifffile.TiffPageSeries]] = {}
     for one in tiff.series:
         frame = one.keyframe
-        alike.setdefault(
-            (frame.shape, frame.dtype, frame.is_reduced) if one.kind == "generic" else id(one), []
-        ).append(one)
+        # Parts that grow along their first axis may differ in its length.
+        grows = one.axes[0] in "QIT" and one.size > frame.size
+        part = (one.shape[grows:], one.axes[grows:])
+        is_plain = one.kind in ("generic", "shaped") and not one.is_truncated
+        key = (*part, frame.shape, frame.dtype, frame.is_reduced, one.name)
+        alike.setdefault(key if is_plain else id(one), []).append(one)
     found = []
-    for first, *others in alike.values():
-        if others:
-            pages = sorted(
-                (page for one in (first, *others) for page in one.pages if page),
-                key=lambda page: page.index,
-            )
-            frame = first.keyframe
+    for kind, (first, *others) in alike.items():
+        if others and isinstance(kind, tuple):
+            (shape, axes, *_), parts = kind, (first, *others)
+            pages = [page for one in parts for page in one.pages if page is not None]
+            count = sum(one.size for one in parts) // math.prod(shape)
+            along = "T" if first.axes[0] == "T" else "I"
             first = tifffile.TiffPageSeries(
-                pages, (len(pages), *frame.shape), frame.dtype, "I" + frame.axes
+                sorted(pages, key=lambda page: page.index),
+                (count, *shape),
+                first.dtype,
+                along + axes,
             )
         found.append(first)
     return found
+
+
+def _arrangement(
+    tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries
+) -> tuple[NDArray[Any], tuple[int, ...], str, Metadata]:
+    """Each plane's page or -1, the shape, the axes, and what else the maker's header knows."""
+    frame = series.keyframe
+    is_scanimage = frame.is_scanimage and not (tiff.is_imagej or tiff.is_ome)
+    if is_scanimage or series.kind == "ndtiff":
+        order, axes, known = (scanimage if is_scanimage else ndtiff).arrangement(tiff, series)
+        return order, (*order.shape, *frame.shape), axes + frame.axes, known
+    order = np.array([-1 if page is None else n for n, page in enumerate(series.pages)])
+    if order.size == math.prod(outer := series.shape[: series.ndim - frame.ndim]):
+        order = order.reshape(outer)
+    return order, series.shape, tiff_headers.axes_of(series), Metadata()
 
 
 def open_images(path: Path, resources: ExitStack) -> list[Stack]:
@@ -103,24 +134,20 @@ def open_images(path: Path, resources: ExitStack) -> list[Stack]:
         if stacks and (series.keyframe.is_reduced or series.size < FEWEST_PIXELS):
             continue  # A thumbnail.
         files = tiff_damage.files_of(tiff, series)
-        shape, letters = series.shape, tiff_headers.axes_of(series)
-        known = tiff_headers.metadata_of(tiff, series, number)
-        if series.keyframe.is_scanimage and not (tiff.is_imagej or tiff.is_ome):
-            shape, letters, own = scanimage.arrangement(tiff, series)
-            known |= own
+        order, shape, letters, own = _arrangement(tiff, series)
+        known, axes = (
+            tiff_headers.metadata_of(tiff, series, number) | own,
+            guess_axes(shape, letters),
+        )
         name = known.name or (path.name if len(every) == 1 else f"{path.name} #{len(stacks) + 1}")
-        blank = sum(page is None for page in series.pages)
         stacks.append(
             Stack(
-                _pixels(series, shape),
-                guess_axes(shape, letters),
+                _pixels(series, shape, order),
+                axes,
                 replace(known, name=name),
                 (path, *companions, *sorted(file for file in files if not file.samefile(path))),
                 UNKNOWN in letters,
-                (
-                    *remarks,
-                    *[f"{blank} of its planes were never taken, and stay blank."] * bool(blank),
-                ),
+                (*remarks, *never_taken(axes, order >= 0)),
                 tiff_makers.is_thumbnail(tiff),
             )
         )

@@ -63,6 +63,9 @@ def _check_segments(page: tifffile.TiffPage | tifffile.TiffFrame, name: str) -> 
 def _were_never_taken(tiff: tifffile.TiffFile) -> bool:
     """Whether every plane that the header lists is there, as when a channel has no Z-stack."""
     stored = sum(page is not None for series in tiff.series for page in series.pages)
+    if tiff.is_ndtiff:
+        index = Path(tiff.filehandle.dirname) / "NDTiff.index"
+        return stored >= len({str(entry[0]) for entry in tifffile.read_ndtiff_index(index)})
     return tiff.ome_metadata is not None and stored >= ome_xml.planes_listed(tiff.ome_metadata)
 
 
@@ -108,7 +111,11 @@ def files_of(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> set[Pa
 
 def check_count(tiff: tifffile.TiffFile) -> None:
     declared = (tiff.imagej_metadata or {}).get("images", 0)
-    found = sum(math.prod(s.shape) // s.keyframe.size for s in tiff.series)
+    # ImageJ counts the samples of 48-bit RGB as images.
+    found = sum(
+        one.size // one.keyframe.size * (one.keyframe.samplesperpixel if one.dtype != "u1" else 1)
+        for one in tiff.series
+    )
     if declared > found and not tiff.is_ome:
         raise IncompleteFileError(
             f"it is truncated: it holds {found} of the {declared} images in its header"

@@ -26,6 +26,7 @@ def axes_of(series: tifffile.TiffPageSeries) -> str:
         # tifffile itself has long saved any 3 or 4 planes as RGB, and called the fourth alpha.
         is_default = series.kind == "shaped" and samples == 4 and series.dtype != np.uint8
         is_default |= series.kind == "shaped" and not letters.endswith("S")
+        is_default |= (page.parent.imagej_metadata or {}).get("channels") == samples
         has_alpha = any(page.extrasamples)
         if (
             is_default

@@ -1,6 +1,5 @@
 """What makers' software says of a TIFF in its own tags, or in a file beside it."""
 
-import json
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from napari_noise2vst.image.calibration import calibration, spacing
 from napari_noise2vst.image.metadata import Metadata
 
 _HARMONY_TAG = 65500
+_NIS_TAGS = (65326, 65325, 65330)  # The pixel size, and two that mark an export of NIS-Elements.
 
 
 def _plane_info(tiff: tifffile.TiffFile) -> dict[str, Any]:
@@ -60,40 +60,6 @@ def _lsm(lsm: dict[str, Any], axes: str) -> Metadata:
     )
 
 
-def _ndtiff(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> Metadata:
-    folder = Path(tiff.filehandle.dirname)
-    index = {
-        (entry[1], entry[2]): entry for entry in tifffile.read_ndtiff_index(folder / "NDTiff.index")
-    }
-
-    def along(axis: str, most: int | None = None) -> list[dict[str, Any]]:
-        """The tags of the first planes along `axis`, or of the very first."""
-        at = series.axes.find(axis)
-        stride, size = (
-            (int(np.prod(series.shape[at + 1 : -2])), series.shape[at]) if at >= 0 else (1, 1)
-        )
-        found = []
-        for page in filter(None, (series.pages[n * stride] for n in range(size)[:most])):
-            _, name, *_, start, length, _ = index[page.parent.filehandle.name, page.dataoffsets[0]]
-            found.append(
-                json.loads(np.fromfile(folder / name, np.uint8, length, offset=start).tobytes())
-            )
-        return found
-
-    def step(axis: str, key: str) -> float:
-        values = [tags[key] for tags in along(axis, 20) if key in tags]
-        return float(np.median(np.diff(values))) if len(values) > 1 else 0
-
-    channels = along("C")
-    names = tuple(str(name) for tags in channels if (name := tags.get("Axes", {}).get("channel")))
-    size = spacing(channels[0].get("PixelSizeUm") if channels else 0, "µm")
-    depth, interval = (
-        spacing(step("Z", "ZPosition_um_Intended"), "µm"),
-        spacing(step("T", "ElapsedTime-ms") / 1000, "s"),
-    )
-    return Metadata("", calibration(X=size, Y=size, Z=depth, T=interval), names)
-
-
 @lru_cache(maxsize=2)
 def _harmony_index(path: Path, modified: int) -> dict[str, Metadata]:
     """By file name. Newer releases describe each channel once, and not in each image."""
@@ -132,8 +98,9 @@ def makers_metadata(tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) ->
         return _metaseries(tiff)
     if tiff.is_lsm and tiff.lsm_metadata:
         return _lsm(tiff.lsm_metadata, series.axes)
-    if series.kind == "ndtiff":
-        return _ndtiff(tiff, series)
+    if all(code in series.keyframe.tags for code in _NIS_TAGS):
+        size = spacing(series.keyframe.tags.valueof(_NIS_TAGS[0]), "µm")
+        return Metadata(calibration=calibration(X=size, Y=size))
     if "Harmony" in str(series.keyframe.tags.valueof(_HARMONY_TAG, "")):
         return _harmony(Path(tiff.filehandle.path))
     return None

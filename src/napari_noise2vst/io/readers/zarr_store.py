@@ -1,27 +1,21 @@
-"""OME-Zarr, through ngff-zarr."""
+"""OME-Zarr and plain Zarr arrays. Only the axes and scales are needed, whatever the version."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import zarr
 
-from napari_noise2vst.errors import InputError
 from napari_noise2vst.image.axes import UNKNOWN, guess_axes, named_axes
 from napari_noise2vst.image.calibration import calibration, spacing
 from napari_noise2vst.image.metadata import Metadata
 from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.io.watching import files_in
 
 RECORD_KEY, NOTES_KEY = "napari-noise2vst", "notes"
-
-
-def ngff_library() -> Any:
-    try:
-        import ngff_zarr
-    except ImportError as error:
-        raise InputError("OME-Zarr needs one more package: pip install ngff-zarr") from error
-    return ngff_zarr
 
 
 def _images(group: zarr.Group) -> Iterator[zarr.Group]:
@@ -34,69 +28,76 @@ def _images(group: zarr.Group) -> Iterator[zarr.Group]:
             yield from _images(child)
 
 
-def _absent(array: zarr.Array[Any]) -> tuple[str, ...]:
-    if (absent := array.nchunks - array.nchunks_initialized) <= 0:
-        return ()
+def _absent(path: Path, array: zarr.Array[Any]) -> tuple[str, ...]:
+    """By the files that there are: zarr would ask after every chunk that there could be."""
+    sides = array.shards or array.chunks
+    count = math.prod(-(-size // side) for size, side in zip(array.shape, sides, strict=True))
+    stored = sum(
+        file.name[0].isdigit() or file.name[0] == "c" for file in files_in(path / array.path)
+    )
     return (
-        f"{absent:,} of its {array.nchunks:,} chunks are absent, and were read as "
-        f"{array.fill_value}. "
-        "Zarr leaves out blank chunks, but so does an unfinished copy.",
+        f"{count - stored:,} of its {count:,} chunks are absent, and were read as "
+        f"{array.fill_value}. Zarr leaves out blank chunks, but so does an unfinished copy.",
+    ) * (stored < count)
+
+
+def _stack(path: Path, array: zarr.Array[Any], names: list[Any], known: Metadata) -> Stack:
+    letters = named_axes(names)
+    stack = Stack(array, guess_axes(array.shape, letters), known, (path,), UNKNOWN in letters)
+    return replace(stack, remarks=_absent(path, array))
+
+
+def _scales(transformations: Any) -> Iterator[list[float]]:
+    for one in transformations or ():
+        yield from [one["scale"]] if "scale" in one else _scales(one.get("transformations"))
+
+
+def _channels(channels: list[dict[str, Any]]) -> Metadata:
+    colours = [bytes.fromhex(one["color"][-6:]) for one in channels if one.get("color")]
+    windows = [
+        one["window"] for one in channels if {"start", "end"} <= set(one.get("window") or ())
+    ]
+    return Metadata(
+        channel_names=tuple(str(one["label"]) for one in channels if one.get("label") is not None),
+        colours=tuple((red, green, blue) for red, green, blue in colours),
+        ranges=tuple((window["start"], window["end"]) for window in windows),
     )
 
 
 def _open_image(path: Path, group: zarr.Group) -> Stack:
-    pyramid = ngff_library().from_ngff_zarr(str(path / group.path))
-    image, omero = pyramid.images[0], pyramid.metadata.omero
-    letters = "".join(dim.upper() if dim in tuple("tczyx") else UNKNOWN for dim in image.dims)
     attributes: Any = group.attrs.asdict()
-    described = attributes.get("ome", attributes)["multiscales"][0]
-    on_top = described.get("coordinateTransformations") or []
-    factors = next((one["scale"] for one in on_top if "scale" in one), [1] * len(image.dims))
-    own = next(
-        one["scale"]
-        for one in described["datasets"][0]["coordinateTransformations"]
-        if "scale" in one
-    )
+    ome = attributes.get("ome", attributes)
+    described = ome["multiscales"][0]
+    level = described["datasets"][0]
+    array = group[level["path"]]
+    assert isinstance(array, zarr.Array)
+    # Versions before 0.4 give only the names, or none; those from 0.6 have coordinate systems.
+    system = (described.get("coordinateSystems") or [described])[0]
+    axes = [one if isinstance(one, dict) else {"name": one} for one in system.get("axes", "tczyx")]
+    scales = [
+        scale
+        for one in (level, described)
+        for scale in _scales(one.get("coordinateTransformations"))
+    ]
+    names = [axis["name"] for axis in axes]
     steps = {
-        dim.upper(): spacing(size * factor, (image.axes_units or {}).get(dim))
-        for dim, size, factor in zip(image.dims, own, factors, strict=True)
-        if dim in tuple("tzyx")
+        letter: spacing(math.prod(factors), axis.get("unit"))
+        for letter, axis, *factors in zip(named_axes(names), axes, *scales, strict=True)
+        if letter in "TZYX" and factors
     }
-    channels = omero.channels if omero else []
-    colours = [bytes.fromhex(channel.color[-6:]) for channel in channels if channel.color]
-    metadata = Metadata(
-        name=f"{path.name} {group.path}".strip(),
-        calibration=calibration(**steps),
-        channel_names=tuple(channel.label for channel in channels if channel.label),
-        colours=tuple((red, green, blue) for red, green, blue in colours),
-        ranges=tuple((one.window.start, one.window.end) for one in channels if one.window),
+    known = _channels((ome.get("omero") or {}).get("channels", [])) | Metadata(
+        f"{path.name} {group.path}".strip(),
+        calibration(**steps),
         notes=str(attributes.get(NOTES_KEY, "")),
     )
-    pixels = zarr.open_array(path / group.path / pyramid.metadata.datasets[0].path, mode="r")
-    return Stack(
-        pixels,
-        guess_axes(image.data.shape, letters),
-        metadata,
-        (path,),
-        UNKNOWN in letters,
-        _absent(pixels),
-    )
+    return _stack(path, array, names, known)
 
 
 def open_images(path: Path, resources: ExitStack) -> list[Stack]:
     root = zarr.open(path, mode="r")
     if isinstance(root, zarr.Array):
-        letters = named_axes(getattr(root.metadata, "dimension_names", None) or [""] * root.ndim)
-        return [
-            Stack(
-                root,
-                guess_axes(root.shape, letters),
-                Metadata(path.name),
-                (path,),
-                UNKNOWN in letters,
-                _absent(root),
-            )
-        ]
+        names = getattr(root.metadata, "dimension_names", None) or [""] * root.ndim
+        return [_stack(path, root, list(names), Metadata(path.name))]
     if stacks := [_open_image(path, group) for group in _images(root)]:
         return stacks
     raise ValueError("it holds no OME-Zarr image")

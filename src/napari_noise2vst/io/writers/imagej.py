@@ -8,9 +8,9 @@ import numpy as np
 import tifffile
 
 from napari_noise2vst.image.calibration import Spacing
-from napari_noise2vst.image.metadata import ramp_to
+from napari_noise2vst.image.metadata import INVERTED_GREY, ramp_to
 from napari_noise2vst.io.writers.layout import Layout
-from napari_noise2vst.io.writers.tiff import TiffImage, is_inverted, reserve
+from napari_noise2vst.io.writers.tiff import TiffImage, reserve
 
 TYPES = ("uint8", "uint16", "int16", "float32")
 
@@ -80,7 +80,9 @@ def create(path: Path, layouts: list[Layout]) -> list[TiffImage]:
     ]
     if len(tables) > 1:
         keys["LUTs"] = tables
-    elif tables and not is_inverted(layout):
+    elif known.tables == (INVERTED_GREY,):
+        options["photometric"] = "miniswhite"  # Not for OME-TIFF: Bio-Formats would flip the bits.
+    elif tables:
         options["colormap"] = tables[0].astype(np.uint16) * 257
     with tifffile.TiffWriter(path, imagej=True, byteorder="<") as writer:
         return [reserve(writer, path, layout, metadata=keys, resolution=resolution, **options)]

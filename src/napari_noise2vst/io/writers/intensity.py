@@ -1,12 +1,15 @@
 """ImageJ's calibration of intensities. It ignores one on floats, so they get it applied."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.errors import InputError
+from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.image.views import Computed
 
 _CURVES: dict[int, Callable[..., Any]] = {
     **dict.fromkeys(range(4), lambda x, *c: np.polyval(c[::-1], x)),
@@ -33,3 +36,9 @@ def calibrated(pixels: Any, intensity: Mapping[str, Any]) -> NDArray[np.float64]
     coefficients = [intensity[f"c{n}"] for n in range(10) if f"c{n}" in intensity]
     values = _CURVES[intensity["cf"]](values, *coefficients)
     return np.asarray(np.maximum(values, 0) if intensity.get("zeroclip") else values)
+
+
+def as_imagej_measures(stack: Stack) -> Stack:
+    if "cf" not in (intensity := stack.metadata.intensity):
+        return stack
+    return replace(stack, data=Computed(lambda pixels: calibrated(pixels, intensity), stack.data))

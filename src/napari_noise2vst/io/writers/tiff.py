@@ -10,7 +10,6 @@ import numpy as np
 import tifffile
 
 from napari_noise2vst import __version__
-from napari_noise2vst.image.metadata import INVERTED_GREY
 from napari_noise2vst.image.pieces import Piece
 from napari_noise2vst.io.readers.tiff import RECORD_TAG
 from napari_noise2vst.io.writers.layout import Layout
@@ -63,16 +62,12 @@ class TiffImage:
                 file.write((mixed if samples > 1 else run).data)
 
 
-def is_inverted(layout: Layout) -> bool:
-    return layout.metadata.tables == (INVERTED_GREY,)
-
-
 def reserve(writer: tifffile.TiffWriter, path: Path, layout: Layout, **options: Any) -> TiffImage:
     is_rgb = "S" in layout.axes
+    options.setdefault("photometric", "rgb" if is_rgb else "minisblack")
     reserved = writer.write(
         shape=layout.shape,
         dtype=layout.dtype.newbyteorder("<"),
-        photometric="rgb" if is_rgb else "miniswhite" if is_inverted(layout) else "minisblack",
         extratags=[(RECORD_TAG, "s", 0, layout.record_text, True)],
         planarconfig=("contig" if layout.axes.endswith("S") else "separate") if is_rgb else None,
         software=SOFTWARE,

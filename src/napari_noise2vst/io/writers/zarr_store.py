@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import dask.array as da
-import zarr
-
+from napari_noise2vst.errors import InputError
 from napari_noise2vst.image.metadata import WHITE
 from napari_noise2vst.image.pieces import Piece
-from napari_noise2vst.io.readers.zarr_store import NOTES_KEY, RECORD_KEY, ngff_library
 from napari_noise2vst.io.writers.layout import Layout
 
 _CHUNK = 512
@@ -27,8 +24,18 @@ class ZarrImage:
 
 def create(path: Path, layouts: list[Layout]) -> list[ZarrImage]:
     """An empty image of OME-Zarr 0.4, the version that Fiji's readers open."""
+    # These take half a second to import, and few runs need them.
+    import dask.array as da
+    import zarr
+
+    from napari_noise2vst.io.readers.zarr_store import NOTES_KEY, RECORD_KEY
+
+    try:
+        import ngff_zarr as ngff
+    except ImportError as error:
+        raise InputError("Writing OME-Zarr needs a package: pip install ngff-zarr") from error
     (layout,) = layouts
-    ngff, known = ngff_library(), layout.metadata
+    known = layout.metadata
     dims = list(layout.axes.lower())
     steps = {axis.lower(): step for axis, step in known.calibration.items() if axis in layout.axes}
     chunks = {
@@ -39,7 +46,7 @@ def create(path: Path, layouts: list[Layout]) -> list[ZarrImage]:
         da.zeros(layout.shape, dtype=layout.dtype, chunks=-1),
         dims=dims,
         scale={dim: steps[dim].size if dim in steps else 1.0 for dim in dims if dim != "c"},
-        name=known.name,
+        name="image",  # It becomes a folder, which a user's text never may.
         axes_units={dim: step.unit_name for dim, step in steps.items() if step.unit},
     )
     pyramid = ngff.to_multiscales(image, scale_factors=[], chunks=chunks, cache=False)
@@ -59,5 +66,7 @@ def create(path: Path, layouts: list[Layout]) -> list[ZarrImage]:
     ngff.to_ngff_zarr(
         str(path), pyramid, version="0.4", metadata_only=True, consolidate_metadata=False
     )
-    zarr.open_group(path, mode="r+").attrs.update({RECORD_KEY: record, NOTES_KEY: known.notes})
+    attributes: Any = zarr.open_group(path, mode="r+").attrs
+    named = [attributes["multiscales"][0] | {"name": known.name}]
+    attributes.update({"multiscales": named, RECORD_KEY: record, NOTES_KEY: known.notes})
     return [ZarrImage(zarr.open_array(path / pyramid.metadata.datasets[0].path, mode="r+"), layout)]

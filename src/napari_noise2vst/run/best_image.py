@@ -1,0 +1,2 @@
+def mean_over_time(stack, settings, channels):
+    raise NotImplementedError
