@@ -14,6 +14,7 @@ from scoring import Image
 from verdicts import Verdicts, heading, row
 
 SIDE, AREAS = 512, (10, 100, 1000, 10000)
+MOVIES = ("series/counts_t", "recordings/resonant_t", "recordings/scmos_t")
 Detector = Callable[[Image, np.random.Generator], Image]
 
 
@@ -116,7 +117,7 @@ if __name__ == "__main__":
         row(name, *("{:.1f}, {:.1f}".format(*one) for one in found))
     heading("Movie", *(f"{area} pixels" for area in AREAS[:2]))
     ratios = []
-    for name in ("series/counts_t", "recordings/resonant_t", "recordings/scmos_t"):
+    for name in MOVIES:
         ratios += (found := [scatter(tifffile.imread(data / f"{name}.tif"), a) for a in AREAS[:2]])
         row(name.split("/")[1], *("{:.2f}, {:.2f}".format(*one) for one in found))
     verdicts.check("the lowest share within twice the error, %", np.min(every), least=93)

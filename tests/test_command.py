@@ -4,7 +4,9 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from html.parser import HTMLParser
 from pathlib import Path, PureWindowsPath
+from urllib.parse import unquote
 
 import imagecodecs
 import numpy as np
@@ -340,3 +342,34 @@ def test_two_commands_on_the_same_outputs_share_the_work():
     assert [sum(one.count(status) for one in summaries) for status in ("done", "skipped")] == [8, 8]
     assert len(files("out")) == 9
     assert [(row["status"], bool(row["mean_raw"])) for row in table()] == [("done", True)] * 9
+
+
+def test_an_earlier_result_gives_its_settings_unless_others_are_given():
+    np.save("series.npy", noisy_stack(9, size=40))
+    chosen = "--strength 0.5 --dtype input --pixel-size 0.2 --interval 3 --no-repair"
+    assert run(f"denoise series.npy -o first.tif {chosen}") == 0
+    assert run("denoise series.npy -o again.tif --like first.tif") == 0
+    assert run("denoise series.npy -o other.tif --like first.tif --strength 1 --repair") == 0
+    (sizes, steps, first), again = (contents(name)[0] for name in ("first.tif", "again.tif"))
+    assert (sizes["T"], steps) == (9, pytest.approx({"X": 0.2, "Y": 0.2, "T": 3}))
+    assert again[:2] == (sizes, steps) and again[2].dtype == np.uint16
+    np.testing.assert_array_equal(again[2], first)
+    other = read_record("other.tif")
+    assert (other["strength"], other["fit_was_given"], "repaired" in other) == (1, True, True)
+    assert run("denoise series.npy -o bad.tif --like in/a.tif") == 2
+
+
+def test_the_page_needs_no_network_and_names_stay_text():
+    name = "a'&amp;.npy" if sys.platform == "win32" else "<img src=x onerror='\"'>&amp;.npy"
+    np.save(f"in/{name}", IMAGE)
+    for _ in range(2):  # Those that are skipped are shown too.
+        assert run("denoise in -o out --html out/page.html") == 0
+        tags, texts, parser = [], [], HTMLParser()
+        parser.handle_starttag = lambda tag, attributes, tags=tags: tags.append(
+            (tag, dict(attributes))
+        )
+        parser.handle_data = texts.append
+        parser.feed(Path("out/page.html").read_text("utf-8"))
+        assert name in texts and "script" not in dict(tags)
+        assert [one["src"][:14] for tag, one in tags if tag == "img"] == ["data:image/png"] * 6
+        assert all(Path("out", unquote(one["href"])).exists() for tag, one in tags if tag == "a")

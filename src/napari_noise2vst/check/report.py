@@ -110,7 +110,7 @@ class ChannelReport:
             *self._detector(),
             f"A pixel typically changed by {self.noise_removed:.3g}, in the image's units.",
             *["Neighbouring pixels share their noise, which was allowed for."] * is_shared,
-            *[f"{self.saturated:.2%} of the pixels are saturated."] * (self.saturated >= 5e-5),
+            *[f"{self.saturated:.2%} of the pixels are saturated."] * bool(self.saturated >= 5e-5),
         ]
 
     def __str__(self) -> str:

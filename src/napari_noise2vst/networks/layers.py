@@ -32,6 +32,15 @@ def cell_sums(images: Tensor) -> Tensor:
     return reduce(torch.add, (rows[..., n::CELL] for n in range(CELL)))
 
 
+def add_blocks(total: Tensor, places: tuple[Tensor, ...], blocks: Tensor) -> None:
+    """Add square `blocks` that overlap by half to (N, H, W) `total`, at (image, row, column)."""
+    step, (image, row, column) = blocks.shape[-1] // 2, places
+    cells = total.view(len(total), -1, step, total.shape[2] // step, step)
+    for down, right in ((0, 0), (0, 1), (1, 0), (1, 1)):
+        quarter = blocks[:, down * step :, right * step :][:, :step, :step]
+        cells[image, row + down, :, column + right] += quarter
+
+
 def ramp(values: Tensor, ends: tuple[float, float]) -> Tensor:
     return ((values - ends[0]) / (ends[1] - ends[0])).clamp_(0, 1)
 

@@ -10,7 +10,7 @@ from napari_noise2vst.networks.table import DEFAULT, NETWORKS, RGB
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.run.windows import Tiler
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.steps import changes, flux, levelling, significance
+from napari_noise2vst.steps import changes, flux, levelling, shapes, significance
 from napari_noise2vst.survey import registration
 
 # Along the shorter of T and Z. The farthest ring would triple the planes that must be at hand.
@@ -57,7 +57,7 @@ class Plan:
     @cached_property
     def restoring(self) -> Tiler:
         return self._within_the_plane(
-            flux.HALO + significance.HALO + changes.HALO * len(self.series)
+            flux.HALO + shapes.HALO + significance.HALO + changes.HALO * len(self.series)
         )
 
     @cached_property

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.noise import bad_pixels
-from napari_noise2vst.steps import changes, flux, levelling, significance
+from napari_noise2vst.noise.model import Floats
+from napari_noise2vst.steps import changes, flux, levelling, shapes, significance
 from napari_noise2vst.steps.estimating import Neighbourhood, Tile, estimate, within
 from napari_noise2vst.steps.neighbours import Rectangle
 from napari_noise2vst.steps.stabilising import Stabilised, Stabiliser
@@ -53,6 +54,15 @@ class Pipeline:
         masked = missing | bad_pixels.plateaus(raw, transform.masks.plateau)
         return Stabilised(raw, working, noisy, missing, masked, undo)
 
+    def alone(self, plane: NDArray[Any], denoiser: Denoiser) -> tuple[Floats, Floats]:
+        """One small plane denoised, and its predicted error."""
+        whole = slice(0, plane.shape[0]), slice(0, plane.shape[1])
+        near, tiles = Neighbourhood([], [[]], 0), [Tile(whole, whole, whole)]
+        planes, names = self.stabilise(plane[None]), ("result", "predicted error")
+        result, error = self.denoise(planes, denoiser, near, whole, tiles, 1, names).values()
+        # What float32 could not hold of the plane is kept.
+        return plane - (planes.raw - result)[0].cpu().numpy(), error[0].double().cpu().numpy()
+
     def denoise(
         self,
         planes: Stabilised,
@@ -77,6 +87,7 @@ class Pipeline:
                     own = planes.noisy[n], denoised[n], variance[n], weight[n]
                     changes.give_back(*own, others, region, coarse)
             significance.give_back(planes.noisy, denoised, variance, correlation)
+            shapes.give_back(planes.noisy, denoised, variance, weight, correlation)
         result, deviation = expected, _ = stabiliser.inverse(denoised, planes)
         if self.transform.is_guarded:
             # A colour network is chosen for the paper's figures, which colour noise would spoil.

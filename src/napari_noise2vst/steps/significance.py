@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.networks.layers import halved, ramp
+from napari_noise2vst.networks.layers import add_blocks, halved, ramp
 
 _SIDE, _STEP = 16, 8
 HALO = _SIDE
@@ -23,20 +23,14 @@ _ABOVE_THE_NOISE = 1.2
 _SIGNIFICANT = (5.0, 6.5)  # The highest power in a block; noise reaches it in one of thousands.
 _SUSPECT = 2.0  # The mean square removed from 4 x 4 pixels, for their blocks to be examined.
 _UNSURE = (0.5, 1.0)  # A steep pixel's predicted variance: too little to gain to risk a change.
-_LAGS_LEAVE = 0.4  # Of correlated noise's energy, how much may lie where two lags do not say.
 
 
 @lru_cache(maxsize=16)
 def _tables(correlation: Correlation, device: torch.device) -> tuple[Tensor, ...]:
     """The window, the mean over neighbouring frequencies, and the windowed noise's energy."""
-    taper, frequency = np.sin(np.pi * (np.arange(_SIDE) + 0.5) / _SIDE), np.fft.fftfreq(_SIDE)
+    taper = np.sin(np.pi * (np.arange(_SIDE) + 0.5) / _SIDE)
     near = sum(np.roll(np.eye(_SIDE), by, 0) for by in (-1, 0, 1)) / 3
-    along = (
-        1 + 2 * np.cos(2 * np.pi * np.outer(frequency, (1, 2))) @ lags
-        for lags in (correlation.y, correlation.x)
-    )
-    unknown = _LAGS_LEAVE * max(map(abs, (*correlation.y, *correlation.x)))
-    energy = (np.outer(*along).clip(0.02) + unknown) * (taper**2).sum() ** 2
+    energy = correlation.power(_SIDE) * (taper**2).sum() ** 2
     return tuple(
         torch.tensor(one, dtype=torch.float32, device=device)
         for one in (np.outer(taper, taper), near, energy)
@@ -88,8 +82,6 @@ def give_back(noisy: Tensor, denoised: Tensor, variance: Tensor, correlation: Co
     added = added.lerp(passed - before, distrust) * window.square()
     for target, blocks in ((denoised, change), (variance, added)):
         total = torch.zeros_like(padded)
-        for down, right in np.ndindex(2, 2):
-            quarter = blocks[:, down * _STEP :, right * _STEP :][:, :_STEP, :_STEP]
-            _in_steps(total)[chosen[0], chosen[1] + down, :, chosen[2] + right] += quarter
+        add_blocks(total, chosen, blocks)
         target += total[:, _STEP : _STEP + height, _STEP : _STEP + width]
     variance.clamp_(1e-6, 1)

@@ -95,12 +95,10 @@ class MeasureDock(BaseDock):
             (one.name, one) for one in self.viewer.layers if isinstance(one, region_layers.KINDS)
         ]
 
-    def _layers_changed(self, event: Any = None) -> None:
+    def _layers_changed(self, event: Any) -> None:
         self.regions.reset_choices()
-        if event is not None and event.type == "inserted" and not self._measured:
-            self.regions.value = (
-                event.value if event.value in self.regions.choices else self.regions.value
-            )
+        if event.value in self.regions.choices and self._measured is None:
+            self.regions.value = event.value
         self._update()
 
     def _forget(self, *_: object) -> None:
