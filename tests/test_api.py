@@ -9,6 +9,8 @@ import xarray
 import napari_noise2vst as n2v
 import scoring
 from napari_noise2vst.image.axes import guess_axes
+from napari_noise2vst.image.repeats import with_time_recognised
+from napari_noise2vst.image.stack import Stack
 from napari_noise2vst.specimen import expose
 from scenes import Counting, gain_db, light, noisy_cells, noisy_stack, rms
 
@@ -162,3 +164,24 @@ def test_real_images_score_near_the_better_reference_and_raise_no_concern(data):
         assert pair.score(result) > max(row["authors_code"], row["best_gaussian"]) - allowed, name
         assert result.mean() == pytest.approx(pair.noisy.mean(), rel=0.005), name
         assert not pair.is_fmd or n2v.report(pair.noisy, result, vst)[0].concerns == (), name
+
+
+@pytest.mark.parametrize(("frames", "seed"), [(3, 0), (5, 1), (8, 2), (20, 3)])
+def test_repeated_captures_are_time_and_channels_and_slices_are_not(frames, seed):
+    def axes_of(pixels):
+        return with_time_recognised(Stack.of(pixels), "ZC").axes
+
+    scene = np.repeat(light(128)[None], frames, 0)
+    assert axes_of(expose(scene, seed=seed)[0]) == "TYX"
+    assert axes_of(noisy_stack(frames, seed=seed)) != "TYX"
+    assert axes_of(expose(np.full_like(scene, 9), seed=seed)[0]) != "TYX"
+    brighter = scene * np.linspace(1, 1.15, frames)[:, None, None]
+    assert axes_of(expose(brighter, seed=seed)[0]) == ("TYX" if frames > 8 else "CYX")
+
+
+def test_captures_share_one_fit_and_a_fit_of_them_as_channels_still_serves():
+    captures = expose(np.repeat(light(64)[None], 3, 0))[0]
+    np.testing.assert_array_equal(n2v.denoise(captures), n2v.denoise(captures, axes="TYX"))
+    as_channels = n2v.fit(captures, axes="CYX")
+    expected = n2v.denoise(captures, as_channels, axes="CYX")
+    np.testing.assert_array_equal(n2v.denoise(captures, as_channels), expected)

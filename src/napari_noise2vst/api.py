@@ -16,6 +16,7 @@ from napari_noise2vst.check.tally import Tally
 from napari_noise2vst.errors import InputError
 from napari_noise2vst.image.calibration import typed_steps
 from napari_noise2vst.image.pieces import stored_pieces
+from napari_noise2vst.image.repeats import may_be_time, with_time_recognised
 from napari_noise2vst.image.stack import Stack
 from napari_noise2vst.run import learning
 from napari_noise2vst.run.job import Job
@@ -26,6 +27,11 @@ from napari_noise2vst.vst.fit import VST
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+
+def _stack(image: Any, axes: str | None, vst: VST | None, channels: Sequence[int] | None) -> Stack:
+    """Z and T are denoised alike, so no pixel need be read to tell those apart."""
+    return with_time_recognised(Stack.of(image, axes), may_be_time(channels, vst).replace("Z", ""))
 
 
 def fit(
@@ -47,7 +53,8 @@ def fit(
     axes : str, optional
         One letter per dimension: Y and X for the plane, C for channels, S for RGB samples, and
         T, Z or any other for planes that share a transform. By default they are an xarray's `dims`;
-        else the last two long axes are the plane and the shortest of 8 or fewer is C.
+        else the last two long axes are the plane and the shortest of 8 or fewer is C,
+        unless its planes are repeated captures of one scene.
     recipe : {"fast", "paper"}
     denoiser : {"builtin", "ffdnet", "drunet"}
         The network to fit through. Any may denoise with the result.
@@ -62,7 +69,7 @@ def fit(
     VST
     """
     settings = Settings(denoiser, recipe, str(device), seed, fit_through=denoiser)
-    return finish(learning.fit_stack(Stack.of(image, axes), settings, channels))
+    return finish(learning.fit_stack(_stack(image, axes, None, channels), settings, channels))
 
 
 def denoise(
@@ -111,7 +118,7 @@ def denoise(
     settings = Settings(
         denoiser, recipe, str(device), seed, neighbours=neighbours, strength=strength
     )
-    return _output("result", Stack.of(image, axes), vst, settings, channels)
+    return _output("result", _stack(image, axes, vst, channels), vst, settings, channels)
 
 
 def uncertainty(
@@ -139,7 +146,7 @@ def uncertainty(
     settings = Settings(
         denoiser, recipe, str(device), seed, neighbours=neighbours, strength=strength
     )
-    return _output("uncertainty", Stack.of(image, axes), vst, settings, channels)
+    return _output("uncertainty", _stack(image, axes, vst, channels), vst, settings, channels)
 
 
 def _output(
@@ -195,7 +202,7 @@ def report(
     list of ChannelReport
         Print one for plain words, or read its `concerns` and its figures.
     """
-    stack = Stack.of(image, axes)
+    stack = _stack(image, axes, vst, None)
     result = _result_of(stack, denoised)
     saved_fits.check_channels(vst, stack, [])
     tally = Tally(stack)
@@ -250,6 +257,7 @@ def measure(
     from napari_noise2vst.photometry.regions import from_labels
 
     stack = Stack.of(image, axes).with_steps(typed_steps(pixel_size, z_step, interval))
+    stack = with_time_recognised(stack, may_be_time(None, vst))
     result = None if denoised is None else _result_of(stack, denoised)
     is_file = isinstance(regions, str | os.PathLike)
     with (

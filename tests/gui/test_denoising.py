@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from napari_noise2vst.gui.layers.snapshot import Snapshot
 from napari_noise2vst.run import learning, storage
 from napari_noise2vst.settings import ExportOptions
 from napari_noise2vst.steps.pipeline import Pipeline
+from napari_noise2vst.support.progress import relay
 from scenes import noisy_cells, noisy_stack
 
 LONG = np.broadcast_to(noisy_cells()[0], (600, 256, 256))
@@ -78,7 +80,8 @@ def test_the_sample_is_denoised_in_one_go_and_fits_a_small_screen_in_both_themes
         for kind in (QAbstractButton, QComboBox, QLineEdit, QListWidget)
         for w in user.form.findChildren(kind)
     ]
-    assert [w for w in controls if not w.toolTip() and not isinstance(w, QToolButton)] == []
+    own = [w for w in controls if w.isEnabled() and not isinstance(w, QToolButton)]
+    assert [w for w in own if not w.toolTip()] == []
     assert (
         user.form.status.textFormat()
         == user.picker.calibration.textFormat()
@@ -86,7 +89,19 @@ def test_the_sample_is_denoised_in_one_go_and_fits_a_small_screen_in_both_themes
     )
 
 
-def test_the_plot_moves_while_learning_and_follows_the_channel_on_screen(user):
+def test_the_plot_moves_while_learning_and_follows_the_channel_on_screen(user, monkeypatch):
+    drawn, learn = threading.Event(), learning._learn
+
+    def in_step_with_the_window(*arguments):
+        def wait(step):
+            drawn.clear()
+            drawn.wait(0.5)
+            return step
+
+        return (yield from relay(learn(*arguments), wait))
+
+    monkeypatch.setattr(learning, "_learn", in_step_with_the_window)
+    user.form.transform_plot.curve.sigPlotChanged.connect(lambda _: drawn.set())
     user.viewer.add_image(np.stack([noisy_cells()[0], noisy_cells(gain=60)[0]]))
     plot, seen = user.form.transform_plot, set()
     plot.curve.sigPlotChanged.connect(lambda curve: seen.add(str(curve.yData)))

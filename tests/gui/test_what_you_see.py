@@ -48,7 +48,8 @@ def test_a_folder_run_has_all_that_was_set_and_can_be_reviewed(user, tmp_path):
     result = user.denoise()
     user.panel.strength.setValue(60)
     user.viewer.layers.selection.clear()
-    user.run_folder(folder, tmp_path / "out")
+    user.choose(user.form.run_folder, folder, tmp_path / "out")
+    user.settle()
     table = user.review.table
 
     def cells(row):

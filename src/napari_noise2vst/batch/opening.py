@@ -9,12 +9,13 @@ from napari_noise2vst.batch.request import Request
 from napari_noise2vst.errors import InputError
 from napari_noise2vst.image.axes import in_words
 from napari_noise2vst.image.calibration import described
+from napari_noise2vst.image.repeats import may_be_time, with_time_recognised
 from napari_noise2vst.image.stack import Stack
 from napari_noise2vst.io.joining import open_joined
+from napari_noise2vst.io.like import load_fit
 from napari_noise2vst.io.numbering import Numbered
 from napari_noise2vst.io.reading import chosen_among, open_stacks
 from napari_noise2vst.support.progress import Progress
-from napari_noise2vst.survey.time_axis import with_time_recognised
 
 
 @contextmanager
@@ -26,7 +27,8 @@ def open_task(task: Task, request: Request) -> Iterator[list[Stack]]:
         else open_stacks(task.input, *axes)
     ) as stacks:
         chosen = chosen_among(stacks, request.dataset)
-        yield [with_time_recognised(stack.with_steps(request.steps)) for stack in chosen]
+        unsure = may_be_time(request.channels, request.vst and load_fit(request.vst))
+        yield [with_time_recognised(stack.with_steps(request.steps), unsure) for stack in chosen]
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,7 @@ class _Batch:
             for series, stack in enumerate(stacks, 1):
                 dtype = np.dtype(stack.data.dtype)
                 if request.best_image:
-                    stack = yield from mean_over_time(stack, request.settings, request.channels)
+                    stack = yield from mean_over_time(stack)
                 jobs.append(
                     Job(stack, request.settings, request.channels, self.client, outputs=outputs)
                 )

@@ -76,16 +76,18 @@ def _first_series(given: Namespace, other_inputs: Iterable[Path | None] = ()) ->
 
 
 def _fit(given: Namespace) -> int:
+    from napari_noise2vst.image.repeats import may_be_time, with_time_recognised
     from napari_noise2vst.run.learning import fit_stack
-    from napari_noise2vst.survey.time_axis import with_time_recognised
 
     settings = Settings(**_chosen(Settings, given), fit_through=given.denoiser)
     with _first_series(given) as stack:
-        follow(fit_stack(with_time_recognised(stack), settings, given.channels)).save(given.output)
+        stack = with_time_recognised(stack, may_be_time(given.channels))
+        follow(fit_stack(stack, settings, given.channels)).save(given.output)
     return 0
 
 
 def _measure(given: Namespace) -> int:
+    from napari_noise2vst.image.repeats import may_be_time, with_time_recognised
     from napari_noise2vst.io.like import load_fit
     from napari_noise2vst.io.reading import open_stacks
     from napari_noise2vst.io.watching import watch
@@ -93,18 +95,19 @@ def _measure(given: Namespace) -> int:
     from napari_noise2vst.photometry import measuring, table
     from napari_noise2vst.photometry.region_files import open_regions
     from napari_noise2vst.run.job import Job
-    from napari_noise2vst.survey.time_axis import with_time_recognised
 
     others = given.regions, given.denoised, given.vst
     with _first_series(given, others) as stack, ExitStack() as held:
         check_inputs, denoised = watch(stack.files), None
-        stack = with_time_recognised(as_imagej_measures(stack).with_steps(_steps(given)))
+        vst = given.vst and load_fit(given.vst)
+        stack = as_imagej_measures(stack).with_steps(_steps(given))
+        stack = with_time_recognised(stack, may_be_time(given.channels, vst))
         if given.denoised:
             denoised = as_imagej_measures(held.enter_context(open_stacks(given.denoised))[0])
             if denoised.are_axes_guessed and denoised.data.shape == stack.data.shape:
                 denoised = replace(denoised, axes=stack.axes)
         regions = held.enter_context(open_regions(given.regions, stack))
-        job, vst = Job(stack, Settings(), given.channels), given.vst and load_fit(given.vst)
+        job = Job(stack, Settings(), given.channels)
         found = follow(measuring.fit_and_measure(job, vst, regions, denoised))
         check_inputs()
         table.save_table(found, given.output)

@@ -29,6 +29,7 @@ class Review(QDialog):
         self.heading, self.table = plain_label("What will be done, or was."), QTableWidget()
         self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         self.table.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
+        self.table.setCornerButtonEnabled(False)
         self.start = button("Denoise them", "With the settings that are named above.")
         self.save_page = button("Save as a web page…", "One file that needs no network.")
         self.dismiss = button("Close", "Close this list.")

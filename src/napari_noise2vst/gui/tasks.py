@@ -227,7 +227,7 @@ def best_image(earlier: Prepared, settings: Settings) -> Generator[Progress, Non
         as_slice(earlier.part[a]) if a in earlier.part else slice(None) for a in earlier.stack.axes
     )
     stack = replace(earlier.stack, data=sliced(earlier.stack.data, part))
-    mean = yield from mean_over_time(stack, settings, None)
+    mean = yield from mean_over_time(stack)
     job, pixels = Job(mean, settings), np.empty(mean.data.shape, np.float32)
     yield from job.fit()
     for produced in job.produce():

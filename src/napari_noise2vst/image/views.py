@@ -23,9 +23,12 @@ class Joined:
         self.chunks = chunks and (1, *chunks)
 
     def __getitem__(self, key: Any) -> Any:
+        key = [
+            one if isinstance(one, int) else _as_slice(one) for one in ranges_of(key, self.shape)
+        ]
         if isinstance(key[0], slice):
             return np.stack([self[n, *key[1:]] for n in range(self.shape[0])[key[0]]])
-        return np.asarray(loaded(self.channels[key[0]][key[1:]]), self.dtype)
+        return np.asarray(loaded(self.channels[key[0]][*key[1:]]), self.dtype)
 
 
 def joined(channels: Sequence[Array]) -> Array:

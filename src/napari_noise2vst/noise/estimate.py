@@ -28,12 +28,13 @@ class Estimate:
 
 
 def _bayer(phases: NDArray[Any], masks: Masks, model: NoiseModel) -> tuple[float, ...]:
-    """By their finest detail, against that of the two greens, which the estimator follows."""
+    """By their finest detail at one brightness, where the specimen adds as much to each."""
     found = []
     for own in (fine_profile(phase, masks) for phase in np.split(phases, 4)):
-        if own is None:
+        if own is None or model.fine is None:
             return (1.0,) * 4
-        found.append(np.median(own.deviations / np.sqrt(model.stabilised_variance(own.levels))))
+        usual = np.interp(own.levels, model.fine.levels, model.fine.deviations)
+        found.append(np.median(own.deviations / usual.clip(1e-30)))
     ratios = np.array(found) / (np.sort(found)[1] or 1)
     return tuple(ratios.clip(1 / _MOST_UNLIKE, _MOST_UNLIKE).round(3).tolist())
 

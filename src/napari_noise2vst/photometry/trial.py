@@ -12,7 +12,7 @@ from napari_noise2vst.run.job import Job
 from napari_noise2vst.support.progress import Progress
 
 HEIGHTS = (1, 1.5, 2, 3, 4, 6, 9)  # In deviations of the noise where a spot lands.
-_SIDE, _FRAMES, _SPOTS_OF_A_HEIGHT, _MOST_ROUNDS = 256, 25, 60, 40
+_SIDE, _FRAMES, _SPOTS_OF_A_HEIGHT, _MOST_ROUNDS = 256, 25, 60, 6
 _FOUND, _KEPT = 0.9, 0.8  # The share of spots, and of their height, from which they are trusted.
 _WIDTHS_IN_FWHM = 2.355
 
@@ -103,38 +103,39 @@ def run_trial(job: Job, channel: int, size: float) -> Generator[Progress, None, 
     """With the settings of a `job` that is fitted, and spots of that `size`."""
     transform, random = job.transforms[channel], np.random.default_rng(job.settings.seed)
     (raw, axis), width = _excerpt(job, channel), size / _WIDTHS_IN_FWHM
-    pitch, noise = max(16, round(10 * width)), transform.noise
+    pitch, noise = max(24, round(14 * width)), transform.noise
     if transform.noiseless or min(raw.shape[1:]) < 2 * pitch:
         raise InputError(
             f"The test needs a noisy image of at least {2 * pitch} pixels a side for spots of that "
             "size. Choose another channel, or smaller spots."
         )
-    base = _denoised(job, channel, raw, axis)
+    base, room = _denoised(job, channel, raw, axis), pitch / 2 - 3 * width
     deviation = np.sqrt(noise.stabilised_variance(base))
     is_measured = np.isfinite(raw) & (raw != transform.masks.padding)
     corners = pitch * np.argwhere(np.ones(np.floor_divide(raw.shape[1:], pitch)))
     kinds, curves = ("spots", "events")[: 1 + (len(raw) > 1)], dict[str, Curve]()
-    rounds = min(_MOST_ROUNDS, -(-_SPOTS_OF_A_HEIGHT * len(HEIGHTS) // len(corners)))
+    rounds = len(HEIGHTS) * min(_MOST_ROUNDS, -(-_SPOTS_OF_A_HEIGHT // len(corners)))
     for kind in kinds:
         shares: list[list[float]] = [[] for _ in HEIGHTS]
         for done in range(rounds):
             yield Progress("Testing", len(curves) * rounds + done, len(kinds) * rounds)
-            light, planted = np.zeros_like(raw), []
-            for number, (top, left) in enumerate(random.permutation(corners), done):
+            # One height at a time, and no lattice: either would make faint spots easier to see.
+            light, planted, level = np.zeros_like(raw), [], done % len(HEIGHTS)
+            for top, left in corners:
                 frame = random.integers(len(raw))
                 frames = slice(frame, frame + 1) if kind == "events" else slice(None)
                 place = np.s_[frames, top : top + pitch, left : left + pitch]
                 if is_measured[place].all():
-                    y, x = np.arange(pitch) - pitch / 2 + random.uniform(-1, 1, (2, 1))
+                    y, x = np.arange(pitch) - pitch / 2 + random.uniform(-room, room, (2, 1))
                     shape = np.exp(-(y[:, None] ** 2 + x**2) / (2 * width**2))
                     typical = np.average(deviation[place].mean(0), weights=shape)
-                    light[place] = HEIGHTS[number % len(HEIGHTS)] * typical * shape
-                    planted.append((number % len(HEIGHTS), place))
+                    light[place] = HEIGHTS[level] * typical * shape
+                    planted.append(place)
             extra = np.where(
                 is_measured, _with_its_noise(light, np.nan_to_num(base), noise, random), 0
             )
             shown = _denoised(job, channel, raw + extra, axis) - base
-            for level, place in planted:
+            for place in planted:
                 shares[level].append(
                     np.sum(shown[place] * light[place]) / np.sum(light[place] ** 2)
                 )

@@ -87,7 +87,8 @@ class Pipeline:
                     own = planes.noisy[n], denoised[n], variance[n], weight[n]
                     changes.give_back(*own, others, region, coarse)
             significance.give_back(planes.noisy, denoised, variance, correlation)
-            shapes.give_back(planes.noisy, denoised, variance, weight, correlation)
+            noise = stabiliser.inverse(denoised, planes)[1].abs_()
+            shapes.give_back(planes.noisy, denoised, variance, weight, noise, correlation)
         result, deviation = expected, _ = stabiliser.inverse(denoised, planes)
         if self.transform.is_guarded:
             # A colour network is chosen for the paper's figures, which colour noise would spoil.

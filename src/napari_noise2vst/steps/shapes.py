@@ -20,9 +20,11 @@ _SPOT = (3.9, 4.9)  # The z from which a spot is given back in part, and whole.
 _ROUGH = (0.08, 0.16)  # The ground's deviation over the spot's height, up to which it is one.
 _WAVE_SIDE, _PEAK, _OVER_OTHERS = 32, 15.0, 12.0  # A peak's power over the noise's, and others'.
 _FEWEST_CYCLES, _LOST, _MEAN_OVER_GEOMETRIC = 2.5, 5.0, 1.78
-_LINE_CELLS, _LINE = 23, (3.9, 4.7)
+_LINE_CELLS, _LINE = 31, (3.9, 4.7)  # The z of what was removed, if that alone is to tell.
+_PLAIN_LINE, _DIMINISHED = (3.2, 4.2), (0.2, 1.0)  # That of the raw line, and then of the removed.
 _ALONE = (1.0, 3.0)
-HALO = max(_WAVE_SIDE, GRID * (_LINE_CELLS // 2 + 1))
+_GOES_ON = 8  # Cells, beyond those in which a line is plain.
+HALO = GRID * (_LINE_CELLS // 2 + _GOES_ON + 1)
 
 
 @lru_cache(maxsize=16)
@@ -53,7 +55,9 @@ def spots(noisy: Tensor, denoised: Tensor, correlation: Correlation) -> Tensor:
     side, margin = 2 * _REACH + 1, (_REACH,) * 4
     raw, smooth = (F.pad(one, margin, mode="replicate") for one in (noisy, denoised))
     fine = _blurred(raw, 3)
-    ground = (fine[:, :-8, 4:-4] + fine[:, 8:, 4:-4]).maximum(fine[:, 4:-4, :-8] + fine[:, 4:-4, 8:])
+    ground = (fine[:, :-8, 4:-4] + fine[:, 8:, 4:-4]).maximum(
+        fine[:, 4:-4, :-8] + fine[:, 4:-4, 8:]
+    )
     bumps = fine[:, 4:-4, 4:-4].sub(ground, alpha=0.5)
     plane, y, x = (bumps > _SPOT[0] * errors[1] / 3.2).nonzero(as_tuple=True)
     around = fine.unfold(1, 5, 1).unfold(2, 5, 1)[plane, y + 2, x + 2]
@@ -117,27 +121,38 @@ def waves(noisy: Tensor, denoised: Tensor, correlation: Correlation) -> Tensor:
     return total[:, step : step + height, step : step + width]
 
 
-def lines(noisy: Tensor, denoised: Tensor, correlation: Correlation) -> Tensor:
-    """Along rows and columns, such as the events of a line scan."""
-    total = torch.zeros_like(noisy)
+def lines(noisy: Tensor, denoised: Tensor, deviation: Tensor, correlation: Correlation) -> Tensor:
+    """Along rows and columns, such as the events of a line scan.
+
+    Pixels count by their noise's `deviation`, which keeps a line's light where it is bright.
+    """
+    total, removed = torch.zeros_like(noisy), (noisy - denoised).mul_(deviation)
     for axis, lags in ((2, correlation.x), (1, correlation.y)):
-        removed = (noisy - denoised).transpose(axis, 2)
-        length = removed.shape[2]
-        cells = F.pad(removed, (0, -length % GRID)).unflatten(2, (-1, GRID)).sum(3)
-        counts = (length - torch.arange(0, length, GRID, device=noisy.device)).clamp(max=GRID)
-        sums, counts = (
-            F.avg_pool1d(one, _LINE_CELLS, 1, _LINE_CELLS // 2) * _LINE_CELLS
-            for one in (cells, counts[None, None].float())
+        across, length = 3 - axis, noisy.shape[axis]
+        padded = F.pad(noisy, (0, 0, 2, 2) if axis == 2 else (2, 2, 0, 0), mode="replicate")
+        beside = sum(padded.narrow(across, at, noisy.shape[across]) for at in (0, 1, 3, 4))
+        parts = torch.cat([(noisy - beside / 4).mul_(deviation), removed, deviation.square()])
+        cells = F.pad(parts.transpose(axis, 2), (0, -length % GRID)).unflatten(2, (-1, GRID)).sum(3)
+        sums = F.avg_pool1d(cells, _LINE_CELLS, 1, _LINE_CELLS // 2) * _LINE_CELLS
+        contrast, taken, weights = sums.chunk(3)
+        chance = (weights.clamp_(min=1e-30) * max(1, 1 + 2 * sum(lags))).sqrt()
+        contrast, z = contrast / chance / 1.25**0.5, taken / chance
+        diminished = ramp(contrast.abs(), _PLAIN_LINE) * ramp(z * contrast.sign(), _DIMINISHED)
+        share = F.max_pool1d(
+            ramp(z.abs(), _LINE).maximum(diminished), 2 * _GOES_ON + 1, 1, _GOES_ON
         )
-        z = sums.abs() / (counts * max(1, 1 + 2 * sum(lags))).sqrt()
-        means = sums / counts * F.max_pool1d(ramp(z, _LINE), 9, 1, 4)
-        if means.any():
-            total += means.repeat_interleave(GRID, 2)[..., :length].transpose(axis, 2)
+        rates = (taken / weights * share).repeat_interleave(GRID, 2)[..., :length]
+        total.addcmul_(rates.transpose(axis, 2), deviation)
     return total
 
 
 def give_back(
-    noisy: Tensor, denoised: Tensor, variance: Tensor, weight: Tensor, correlation: Correlation
+    noisy: Tensor,
+    denoised: Tensor,
+    variance: Tensor,
+    weight: Tensor,
+    deviation: Tensor,
+    correlation: Correlation,
 ) -> None:
     """Change `denoised` and its predicted `variance` in place.
 
@@ -146,6 +161,8 @@ def give_back(
     """
     alone, before = 1 - ramp(weight, _ALONE), denoised.clone()
     if alone.any():
-        denoised.addcmul_(spots(noisy, before, correlation) + waves(noisy, before, correlation), alone)
-    denoised += lines(noisy, before, correlation)
+        denoised.addcmul_(
+            spots(noisy, before, correlation) + waves(noisy, before, correlation), alone
+        )
+    denoised += lines(noisy, before, deviation, correlation)
     variance.add_(before.sub_(denoised).square_()).clamp_(max=1)

@@ -23,9 +23,6 @@ _BOX = 8  # Binned pixels, over which brightness is compared.
 _AGREES_WITHIN = 2.5  # Deviations of a box. A cell that fires is beyond it, and sets no brightness.
 _SIGNIFICANT_SLOPE = 4.0  # Standard errors.
 _LARGEST_FACTOR = 3.0
-_ROUNDS, _MOVING, _LEAST_SHIFT = 3, 3.0, 0.1  # The shifts' variance over their error's; pixels.
-_EXPLAINED = 0.3
-_SLOPE = 0.25  # Radians a pixel: the typical frequency that `_BAND` passes.
 
 
 @dataclass(frozen=True)
@@ -149,47 +146,3 @@ def register(pairs: Sequence[tuple[Landmarks | None, Landmarks | None]]) -> list
         Registration(*shift, float(a), float(b))
         for shift, a, b in zip(shifts, factors, offsets, strict=True)
     ]
-
-
-def shifts_of(spectra: Tensor, shape: tuple[int, int], deviation: float, reference: Tensor | None = None) -> Floats:
-    """(N, 2), to a fraction of a pixel: where each frame lies against all the others.
-
-    Those of a still series are 0, since moving its frames would only blur them.
-    """
-    filters, shifts = _filters(*shape), np.zeros((len(spectra), 2))
-    for _ in range(_ROUNDS if reference is None else 1):
-        parts = list(zip(spectra.split(32), np.split(shifts, range(32, len(shifts), 32)), strict=True))
-        total = sum(aligned(*part, shape).sum(0) for part in parts) if reference is None else reference
-        found = []
-        for own, by in parts:
-            others = total - aligned(own, by, shape) * (reference is None)
-            scores = (filters.to_rows @ (others.conj() * own) @ filters.to_columns).real.numpy()
-            chance = deviation * (others * filters.band).abs().square().mean((1, 2)).sqrt().numpy() / 2
-            found += map(_peak, scores, chance)
-        shifts, sharpness = np.array(found).transpose(1, 0, 2)
-        shifts -= np.median(shifts, 0) * (reference is None)
-        if np.mean((shifts * sharpness) ** 2) < _MOVING or np.mean(shifts**2) < _LEAST_SHIFT**2:
-            return 0 * shifts
-    if reference is not None:
-        return shifts
-    before, after = (aligned(spectra, by, shape).var(0).mean() for by in (0 * shifts, shifts))
-    noise = (filters.band.square().mean() * filters.taper.square().sum()) * deviation**2 / 4
-    # Cells that move or fire also draw the peak aside, but then little is explained by it.
-    return shifts * bool(before - after > _EXPLAINED * (before - noise))
-
-
-def aligned(spectra: Tensor, shifts: Floats, shape: tuple[int, int]) -> Tensor:
-    fy, fx = torch.pi * torch.fft.fftfreq(shape[0]), torch.pi * torch.fft.rfftfreq(shape[1])
-    down, right = torch.from_numpy(shifts).float().T[..., None]
-    return spectra * torch.exp(1j * down * fy)[..., None] * torch.exp(1j * right * fx)[:, None]
-
-
-def _peak(score: Floats, chance: float) -> Floats:
-    """(2, 2): the shift along each axis, and one over its error."""
-    middle = np.array(score.shape) // 2
-    top = np.clip(np.unravel_index(score.argmax(), score.shape), 1, np.subtract(score.shape, 2))
-    if np.abs(top - middle).max() > 1 and score[*top] - score[*middle] < _SIGNIFICANT_SHIFT * chance:
-        top = middle
-    before, after = (np.array([score[*(top + sign * step)] for step in np.eye(2, dtype=int)]) for sign in (-1, 1))
-    bend = np.maximum(2 * score[*top] - before - after, 1e-20)
-    return np.array([top - middle + ((after - before) / (2 * bend)).clip(-1, 1), bend / (_SLOPE * chance + 1e-20)])

@@ -11,6 +11,7 @@ from napari_noise2vst.gui.layers.snapshot import Snapshot
 from napari_noise2vst.image.axes import UNKNOWN, guess_axes
 from napari_noise2vst.image.calibration import Spacing
 from napari_noise2vst.image.metadata import WHITE, Metadata
+from napari_noise2vst.image.repeats import with_time_recognised
 from napari_noise2vst.image.stack import Array, Stack
 from napari_noise2vst.image.views import Joined
 from napari_noise2vst.io.record import DENOISED_BEFORE, is_a_result
@@ -150,5 +151,6 @@ def stack_of(
     stack = Stack(data, letters, described, files, is_guessed and not is_said).with_steps(
         told.steps
     )
+    stack = with_time_recognised(stack, "Z" + "C" * (len(layers) == 1 and "C" not in known))
     overrides = is_said and not is_guessed and bool(header.axes) and said != header.axes
     return LayerStack(stack, headers, overrides, "C" in known)
