@@ -84,6 +84,7 @@ def denoise(
     channels: Sequence[int] | None = None,
     neighbours: bool = True,
     strength: float = 1.0,
+    repair: bool = True,
 ) -> Any:
     """Remove the noise from every plane of an image.
 
@@ -100,10 +101,13 @@ def denoise(
     channels : sequence of int, optional
         Denoise only these channels; the others are copied.
     neighbours : bool
-        Let the planes before and after along T and Z help, as far as they agree with a plane.
+        Let the planes before and after along T and Z help, as far as they agree with a plane,
+        and all the frames of a long recording.
         Only the built-in denoiser can.
     strength : float
         From 0, the raw image, to 1.
+    repair : bool
+        Remove the camera's offsets of rows and columns, and in a series its faulty pixels.
 
     Returns
     -------
@@ -116,7 +120,7 @@ def denoise(
         If `vst` was fitted to other channels or other noise.
     """
     settings = Settings(
-        denoiser, recipe, str(device), seed, neighbours=neighbours, strength=strength
+        denoiser, recipe, str(device), seed, neighbours=neighbours, strength=strength, repair=repair
     )
     return _output("result", _stack(image, axes, vst, channels), vst, settings, channels)
 
@@ -133,6 +137,7 @@ def uncertainty(
     channels: Sequence[int] | None = None,
     neighbours: bool = True,
     strength: float = 1.0,
+    repair: bool = True,
 ) -> Any:
     """The expected error of each pixel of `denoise` with the same arguments.
 
@@ -144,7 +149,7 @@ def uncertainty(
         independent errors would.
     """
     settings = Settings(
-        denoiser, recipe, str(device), seed, neighbours=neighbours, strength=strength
+        denoiser, recipe, str(device), seed, neighbours=neighbours, strength=strength, repair=repair
     )
     return _output("uncertainty", _stack(image, axes, vst, channels), vst, settings, channels)
 
@@ -184,6 +189,7 @@ def report(
     device: str = "auto",
     neighbours: bool = True,
     strength: float = 1.0,
+    repair: bool = True,
 ) -> list[ChannelReport]:
     """Say what denoising did to each fitted channel, as the dock's Check tab does.
 
@@ -194,7 +200,7 @@ def report(
     denoised : array of the image's shape
     vst : VST
         The fit that `denoised` was made with.
-    denoiser, device, neighbours, strength
+    denoiser, device, neighbours, strength, repair
         What `denoise` was given.
 
     Returns
@@ -210,7 +216,10 @@ def report(
         piece = stored.piece
         tally.add(replace(stored, raw=stack.read(piece.plane, piece.rows, piece.columns)))
     job = Job(
-        stack, Settings(denoiser, device=str(device), neighbours=neighbours, strength=strength)
+        stack,
+        Settings(
+            denoiser, device=str(device), neighbours=neighbours, strength=strength, repair=repair
+        ),
     )
     job.transforms.update(vst.fitted)
     return finish(reports_of(tally, job))

@@ -17,7 +17,6 @@ from napari_noise2vst.noise.estimate import Estimate, estimate_noise
 from napari_noise2vst.noise.model import Floats, NoiseProfile
 from napari_noise2vst.noise.patches import prepare
 from napari_noise2vst.run.job import Job
-from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.sweep import Sweep
 from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.vst.transform import Transform
@@ -28,11 +27,13 @@ _MOST_UNEVEN = 1.6  # FMD stays under 1.3.
 
 def _removed(job: Job, excerpt: Excerpt, transform: Transform) -> Floats:
     """At full strength, in noise deviations at the denoised brightness."""
-    raw = job.stack.read(excerpt.plane, *excerpt.place).astype(float)
+    raw, repaired = job.survey.repaired(
+        excerpt.plane, excerpt.place, transform if job.plan.repairs else None
+    )
     with np.errstate(all="ignore"):
-        removed = (raw - excerpt.denoised) / job.settings.strength
+        removed = (raw.astype(float) - excerpt.denoised) / job.settings.strength + repaired - raw
         noise = (job.survey.frames.own.get(excerpt.plane) or transform).noise
-        removed /= np.sqrt(noise.stabilised_variance(raw - removed))
+        removed /= np.sqrt(noise.stabilised_variance(repaired - removed))
     return np.asarray(np.nan_to_num(removed, posinf=0, neginf=0))
 
 
@@ -40,9 +41,10 @@ def _again(job: Job, excerpt: Excerpt, neighbours: bool) -> Floats:
     """The excerpt as the default network gives it, and its predicted error."""
     stack = job.stack
     settings = replace(job.settings, denoiser=DEFAULT, neighbours=neighbours, strength=1)
-    sweep = Sweep(
-        job.survey, job.transforms, Plan.of(stack, settings, ("result", "predicted error"))
+    plan = replace(
+        job.plan, settings=settings, outputs=("result", "predicted error"), is_preview=True
     )
+    sweep = Sweep(job.survey, job.transforms, plan)
     cores = {axis: range(at, at + 1) for axis, at in stack.position(excerpt.plane).items()}
     cores |= {axis: range(at.start, at.stop) for axis, at in zip("YX", excerpt.place, strict=True)}
     (produced,) = sweep.run(sweep.windows(stack.channel_of(excerpt.plane), cores))
@@ -120,6 +122,8 @@ def _judged(
         neighbours_gain=gain,
         photons=None if typical is None or bright is None else (typical, bright),
         frames_apart=positions,
+        repaired=job.repairs(report.channel),
+        used_whole=job.uses_whole(report.channel),
     )
 
 

@@ -1,7 +1,8 @@
 """What denoising did to a channel, and whether its result can be trusted. Needs no torch."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -42,6 +43,11 @@ class ChannelReport:
         About how many a typical and a bright pixel hold, if the gain can be told.
     frames_apart
         The positions of the frames whose noise is not the channel's, as after a change of gain.
+    repaired
+        The camera's marks that were removed: the count of each kind of pixel, and the deviation
+        of each kind of offset.
+    used_whole
+        Whether all the frames of a long recording were used, beyond the neighbours.
     """
 
     channel: int
@@ -57,6 +63,8 @@ class ChannelReport:
     neighbours_gain: float | None = None
     photons: tuple[float, float] | None = None
     frames_apart: tuple[dict[str, int], ...] = ()
+    repaired: Mapping[str, float | bool] = field(default_factory=dict)
+    used_whole: bool = False
 
     @property
     def mean_change(self) -> float:
@@ -90,6 +98,15 @@ class ChannelReport:
         share = 1 - 10 ** (-self.neighbours_gain / 20)
         return [f"Neighbouring planes cut the expected error by {share:.0%}."]
 
+    def _repairs(self) -> list[str]:
+        marks = [
+            f"{size:,.0f} " * kind.endswith("pixels")
+            + kind.replace("_", " ")
+            + f" of about {size:.2g}" * kind.endswith("offsets")
+            for kind, size in self.repaired.items()
+        ]
+        return [f"The camera's marks were removed: {', '.join(marks)}."] * bool(marks)
+
     def _detector(self) -> list[str]:
         if self.photons is None:
             return []
@@ -107,6 +124,9 @@ class ChannelReport:
             self.verdict,
             *self.concerns,
             *self._help(),
+            *["What all the frames share was used too, wherever it explains them."]
+            * self.used_whole,
+            *self._repairs(),
             *self._detector(),
             f"A pixel typically changed by {self.noise_removed:.3g}, in the image's units.",
             *["Neighbouring pixels share their noise, which was allowed for."] * is_shared,

@@ -9,6 +9,7 @@ from napari_noise2vst.errors import InputError
 from napari_noise2vst.image.stack import Stack
 from napari_noise2vst.noise.model import Floats, NoiseModel
 from napari_noise2vst.run.job import Job
+from napari_noise2vst.run.plan import FEWEST_FRAMES
 from napari_noise2vst.support.progress import Progress
 
 HEIGHTS = (1, 1.5, 2, 3, 4, 6, 9)  # In deviations of the noise where a spot lands.
@@ -60,7 +61,11 @@ def _excerpt(job: Job, channel: int) -> tuple[Floats, str]:
     """Where the specimen is, in the middle of the longest series."""
     stack, axis = job.stack, next(iter(job.plan.series), "T")
     middle = {a: stack.size(a) // 2 for a in stack.plane_axes} | stack.along_channels(channel)
-    count = min(_FRAMES, stack.size(axis)) if job.plan.series else 1
+    count = (
+        min(FEWEST_FRAMES if job.uses_whole(channel) else _FRAMES, stack.size(axis))
+        if job.plan.series
+        else 1
+    )
     first = middle.get(axis, 0) - count // 2
     place = [
         slice(

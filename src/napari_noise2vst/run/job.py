@@ -1,6 +1,6 @@
 """Fitting and denoising one stack: the path that the functions, the command and the dock share."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -85,13 +85,28 @@ class Job:
         planes = self.plan.reading.around(self.part | own).planes
         return self.survey.frames_apart(planes, self.transforms[channel])
 
+    def repairs(self, channel: int) -> Mapping[str, float | bool]:
+        """The camera's marks that are removed from a fitted channel."""
+        marks = self.survey.marks(channel, self.transforms[channel]) if self.plan.repairs else None
+        return marks.summary if marks else {}
+
+    def uses_whole(self, channel: int) -> bool:
+        return self._sweep.uses_whole(channel)
+
+    def _preview(self) -> Sweep:
+        """It is quick on a few planes, since it does without the whole recording."""
+        plan = replace(self.plan, is_preview=True)
+        return Sweep(self.survey, self.transforms, plan, self._sweep.client, self.part)
+
     def account(self) -> Generator[Progress, None, Account]:
         """For the record, once all channels are fitted."""
         apart = {}
         for channel in self.transforms:
             planes = yield from self.frames_apart(channel)
             apart[channel] = list(map(self.stack.frame_position, planes))
-        return Account("".join(self.plan.series), self._given is not None, apart)
+        repaired = {channel: self.repairs(channel) for channel in self.transforms}
+        whole = self.plan.whole_axis * any(map(self.uses_whole, self.transforms))
+        return Account("".join(self.plan.series), self._given is not None, apart, repaired, whole)
 
     def produce(self) -> Iterator[Produced]:
         """Every piece, once all channels are fitted."""
@@ -113,7 +128,7 @@ class Job:
                 finished.update(unfinished(window))
                 yield from (one for one in self._sweep.run([window]) if one.piece.plane in new)
 
-        served: set[Plane] = set()
+        served, previewed, preview = set[Plane](), set[Plane](), self._preview()
 
         def serve_the_view() -> Iterator[Progress]:
             while (plane := next((one for one in wanted() if one not in served), None)) is not None:
@@ -122,14 +137,26 @@ class Job:
                     yield from self._fit(channel)
                     continue  # The view may have moved meanwhile.
                 served.add(plane)
+                is_new = plane not in previewed
                 cores = {a: range(at, at + 1) for a, at in self.stack.position(plane).items()}
                 for window in self._sweep.windows(channel, cores):
-                    yield from produce(window)
+                    if self._sweep.has_studied(window):
+                        yield from produce(window)
+                    elif unfinished(window) and is_new:
+                        previewed.add(plane)
+                        yield from (replace(one, done=0) for one in preview.run([window]))
+
+        def study(window: Window) -> Iterator[Progress]:
+            for step in self._sweep.study(window):
+                yield from serve_the_view()
+                yield step
+            served.difference_update(previewed)
 
         self._sweep.expect(len(channels))
         for channel in channels:
             yield from serve_the_view()
             yield from self._fit(channel)
             for window in self._sweep.windows(channel):
+                yield from study(window)
                 yield from serve_the_view()
                 yield from produce(window)

@@ -8,13 +8,16 @@ from napari_noise2vst.image.stack import Plane, Stack
 from napari_noise2vst.networks.gate import COARSE_HALO
 from napari_noise2vst.networks.table import DEFAULT, NETWORKS, RGB
 from napari_noise2vst.noise import bad_pixels
-from napari_noise2vst.run.windows import Tiler
+from napari_noise2vst.run.windows import Tiler, Window, cuts
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.steps import changes, flux, levelling, shapes, significance
-from napari_noise2vst.survey import registration
+from napari_noise2vst.steps import blending, changes, flux, levelling, shapes, significance
+from napari_noise2vst.survey import marks, registration
 
 # Along the shorter of T and Z. The farthest ring would triple the planes that must be at hand.
 _PLANES_ALONG_SECOND_AXIS = 4
+# A recording is used whole from so many frames on, in blocks that overlap, and in tiles.
+FEWEST_FRAMES, _BLOCK, _OVERLAP = 48, 480, 16
+_TILE, _TILE_HALO, _LARGEST_WHOLE = 288, 32, 2304 * 2304
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Plan:
     sizes: Mapping[str, int]
     settings: Settings
     outputs: tuple[str, ...] = ("result",)
+    is_preview: bool = False  # It does without the whole recording.
 
     @classmethod
     def of(cls, stack: Stack, settings: Settings, outputs: tuple[str, ...] = ("result",)) -> "Plan":
@@ -35,6 +39,43 @@ class Plan:
         axes = sorted((a for a in "TZ" if self.sizes.get(a, 1) > 1), key=lambda a: -self.sizes[a])
         farthest = (NETWORKS[self.settings.denoiser].planes, _PLANES_ALONG_SECOND_AXIS)
         return dict(zip(axes, farthest, strict=False))
+
+    @property
+    def _area(self) -> int:
+        return self.sizes["Y"] * self.sizes["X"]
+
+    @property
+    def repairs(self) -> bool:
+        return self.settings.repair and not self.is_rgb and self._area <= marks.LARGEST_PLANE
+
+    @cached_property
+    def whole_axis(self) -> str:
+        """That along which the recording is used whole, if any."""
+        axis = next(iter(self.series), "")
+        is_long = self.sizes.get(axis, 0) >= FEWEST_FRAMES and self._area <= _LARGEST_WHOLE
+        return axis * (is_long and not self.is_preview and not self.is_rgb)
+
+    @cached_property
+    def blocks(self) -> list[range]:
+        count = self.sizes[self.whole_axis]
+        return [
+            range(max(0, core.start - _OVERLAP), min(count, core.stop + _OVERLAP))
+            for core in cuts(range(count), _BLOCK + 2 * _OVERLAP * (count <= _BLOCK + 2 * _OVERLAP))
+        ]
+
+    @cached_property
+    def tiles(self) -> list[Window]:
+        return list(self._within_the_plane(_TILE_HALO).cut({}, dict.fromkeys("YX", _TILE)))
+
+    @cached_property
+    def _frame_index(self) -> int:
+        return [axis for axis in self.sizes if axis not in "YX"].index(self.whole_axis)
+
+    def frame_of(self, plane: Plane) -> int:
+        return plane[self._frame_index]
+
+    def at_frame(self, plane: Plane, frame: int) -> Plane:
+        return (*plane[: self._frame_index], frame, *plane[self._frame_index + 1 :])
 
     @property
     def is_rgb(self) -> bool:
@@ -55,10 +96,13 @@ class Plan:
         return Tiler(self.sizes, dict.fromkeys("YX", halo))
 
     @cached_property
+    def blending(self) -> Tiler:
+        return self._within_the_plane(blending.HALO * bool(self.whole_axis))
+
+    @cached_property
     def restoring(self) -> Tiler:
-        return self._within_the_plane(
-            flux.HALO + shapes.HALO + significance.HALO + changes.HALO * len(self.series)
-        )
+        halo = flux.HALO + shapes.HALO + significance.HALO + changes.HALO * len(self.series)
+        return self._within_the_plane(halo + self.blending.halo["X"])
 
     @cached_property
     def network(self) -> Tiler:

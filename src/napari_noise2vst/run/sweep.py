@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,9 +15,11 @@ import numpy as np
 from napari_noise2vst.image.chunks import MOST_CACHED
 from napari_noise2vst.image.pieces import Piece, Produced
 from napari_noise2vst.image.stack import Plane
+from napari_noise2vst.image.views import removed
 from napari_noise2vst.networks.table import CPU_TILE, NETWORKS
 from napari_noise2vst.run.cluster import awaited
 from napari_noise2vst.run.plan import Plan
+from napari_noise2vst.run.recordings import Recordings, Study, suits
 from napari_noise2vst.run.window_denoiser import (
     BySample,
     Outputs,
@@ -27,6 +30,8 @@ from napari_noise2vst.run.window_denoiser import (
     unchanged,
 )
 from napari_noise2vst.run.windows import Cores, Window
+from napari_noise2vst.steps.recording import Shared
+from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.survey.surveying import Survey
 from napari_noise2vst.vst.transform import Transform
 
@@ -50,9 +55,11 @@ class Sweep:
         plan: Plan,
         client: "Client | None" = None,
         part: Cores | None = None,
+        studies: Mapping[Study, Shared] | None = None,
     ) -> None:
         self.survey, self.stack, self.transforms, self.plan = survey, survey.stack, transforms, plan
         self.client, self._part = client, part or {}
+        self._recordings = Recordings(survey, plan, studies)
         self._running: tuple[int, WindowDenoiser] | None = None
         self._held: tuple[tuple[slice, slice] | None, Parcel] = (None, {})
         self.expect(self.stack.channel_count)
@@ -113,17 +120,40 @@ class Sweep:
         return self.plan.reading.cut({**self._part, **(cores or {}), **own}, longest)
 
     def _pixels(self, window: Window, plane: Plane) -> Pixels:
-        rectangle = self.stack.read(plane, *window.read)
+        transform = self.transforms.get(self.stack.channel_of(plane)) if self.plan.repairs else None
+        raw, repaired = self.survey.repaired(plane, window.read, transform)
         if not self.plan.needs_probe:
-            return Pixels(rectangle, rectangle[:0])
-        whole = rectangle if rectangle.shape == self.stack.plane_shape else None
-        return Pixels(rectangle, self.survey.probe(plane, whole))
+            return Pixels(raw, repaired, raw[:0])
+        whole = raw if raw.shape == self.stack.plane_shape else None
+        return Pixels(raw, repaired, self.survey.probe(plane, whole))
+
+    def uses_whole(self, channel: int) -> bool:
+        return (
+            bool(self.plan.whole_axis)
+            and channel in self.transforms
+            and suits(self.transforms[channel])
+        )
+
+    def study(self, window: Window) -> Iterator[Progress]:
+        """What the window needs of the whole recording. `run` would do it too, in silence."""
+        if self.uses_whole(channel := self.stack.channel_of(window.planes[0])):
+            yield from self._recordings.study(window, self.transforms[channel])
+
+    def has_studied(self, window: Window) -> bool:
+        channel = self.stack.channel_of(window.planes[0])
+        return not self.uses_whole(channel) or self._recordings.are_ready(window)
 
     def _read(self, window: Window) -> Parcel:
         held = self._held[1] if self._held[0] == window.read else {}
         parcel = {plane: held.get(plane) or self._pixels(window, plane) for plane in window.needed}
         self._held = window.read, parcel
-        return parcel
+        if not self.uses_whole(self.stack.channel_of(window.planes[0])):
+            return parcel
+        deque(self.study(window), 0)
+        return parcel | {
+            plane: replace(parcel[plane], expected=self._recordings.expectation(window, plane))
+            for plane in window.planes
+        }
 
     def _start(self, window: Window, parcel: Parcel) -> Callable[[], Outputs]:
         channel = self.stack.channel_of(window.planes[0])
@@ -142,12 +172,16 @@ class Sweep:
         whole = self.plan.reading.around(self._part).core
         ends_plane = (rows.stop, columns.stop) == (whole["Y"].stop, whole["X"].stop)
         for number, plane in enumerate(window.planes):
-            raw = parcel[plane].rectangle[window.inner]
+            pixels, kept = parcel[plane], 1 - self.plan.settings.strength
+            raw = pixels.raw[window.inner]
+            if kept and pixels.rectangle is not pixels.raw and "result" in outputs:
+                outputs["result"][number] += kept * removed(raw, pixels.rectangle[window.inner])
             self._done = min(self._total, self._done + raw.size)
             pieces = {
                 name: Piece(plane, rows, columns, part[number]) for name, part in outputs.items()
             }
-            yield Produced("Denoising", self._done, self._total, pieces, raw, ends_plane)
+            is_final = not self.plan.is_preview
+            yield Produced("Denoising", self._done, self._total, pieces, raw, ends_plane, is_final)
 
     def run(self, windows: Iterable[Window]) -> Iterator[Produced]:
         """The next window is read, and the last one's pieces are taken, while one is computed."""

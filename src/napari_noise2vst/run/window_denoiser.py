@@ -39,8 +39,14 @@ Outputs = dict[str, NDArray[np.float32]]  # By name: (planes, rows, columns) of 
 class Pixels:
     """What a window reads of one plane."""
 
-    rectangle: NDArray[Any]
+    raw: NDArray[Any]
+    rectangle: NDArray[Any]  # Without the camera's marks.
     probe: NDArray[Any]
+    expected: NDArray[np.float32] | None = None  # By the whole recording.
+
+    def __getitem__(self, place: tuple[slice, slice]) -> "Pixels":
+        expected = None if self.expected is None else self.expected[:, *place]
+        return Pixels(self.raw[place], self.rectangle[place], self.probe, expected)
 
 
 Parcel = Mapping[Plane, Pixels]
@@ -166,19 +172,31 @@ class WindowDenoiser:
             for tile in self.plan.network.cut(region.padded, dict.fromkeys("YX", self.tile))
         ]
 
+    def _expected(self, planes: Sequence[Plane], parcel: Parcel) -> Tensor | None:
+        """In the working units of the planes' own transform."""
+        if parcel[planes[0]].expected is None:
+            return None
+        expected = torch.from_numpy(np.array([parcel[plane].expected for plane in planes]))
+        usual, own = self.fitted[0].stabiliser, self._pipelines[planes[0]].stabiliser
+        expected[:, :2] *= usual.unit / own.unit
+        expected[:, 0] += (usual.origin - own.origin) / own.unit
+        return expected.to(self.device)
+
     def _outputs(
-        self, window: Window, colours: Mapping[Plane, list[OtherColour]]
+        self, window: Window, parcel: Parcel, colours: Mapping[Plane, list[OtherColour]]
     ) -> dict[str, Tensor]:
         plan, region, (first, *_) = self.plan, self.plan.restoring.around(window.core), colours
         axes = [[self._neighbours(plane, axis) for plane in colours] for axis in plan.series]
+        place, expected = region.within(window)[1], self._expected(list(colours), parcel)
         outputs = self._pipelines[first].denoise(
             Stabilised.joined([self._ready[plane].plane for plane in colours]),
             self._denoiser(plan.settings.denoiser, len(colours[first]) == table.RGB - 1),
             Neighbourhood(axes, list(colours.values()), plan.sample_of(first)),
-            region.within(window)[1],
+            place,
             self._tiles(window, region),
             plan.settings.strength,
             plan.outputs,
+            None if expected is None else expected[..., *place],
         )
         return {name: output[:, *region.inner] for name, output in outputs.items()}
 
@@ -191,7 +209,8 @@ class WindowDenoiser:
             lambda plane: (self._pipelines[plane], len(colours[plane])),
         )
         parts = self._each(
-            lambda planes: self._outputs(window, {one: colours[one] for one in planes}), kinds
+            lambda planes: self._outputs(window, parcel, {one: colours[one] for one in planes}),
+            kinds,
         )
         return {
             name: torch.cat([part[name] for part in parts]).cpu().numpy()
@@ -211,7 +230,7 @@ class WindowDenoiser:
         parts = []
         for half in halves:
             place = half.within(window)[1]
-            part = {p: Pixels(parcel[p].rectangle[place], parcel[p].probe) for p in half.needed}
+            part = {plane: parcel[plane][place] for plane in half.needed}
             parts.append((half, self(half, part)))
         return _assembled(window, parts)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.model import Floats
-from napari_noise2vst.steps import changes, flux, levelling, shapes, significance
+from napari_noise2vst.steps import blending, changes, flux, levelling, shapes, significance
 from napari_noise2vst.steps.estimating import Neighbourhood, Tile, estimate, within
 from napari_noise2vst.steps.neighbours import Rectangle
 from napari_noise2vst.steps.stabilising import Stabilised, Stabiliser
@@ -72,8 +72,12 @@ class Pipeline:
         tiles: Sequence[Tile],
         strength: float,
         outputs: Sequence[str],
+        recording: Tensor | None = None,
     ) -> dict[str, Tensor]:
-        """The named `outputs` in the image's units, over the `region` that `tiles` cover."""
+        """The named `outputs` in the image's units, over the `region` that `tiles` cover.
+
+        `recording` is what a whole one expects of that region, as `Shared.frame` gives it.
+        """
         stabiliser, correlation = self.stabiliser, self.transform.correlation
         whole, planes, coarse = planes.noisy, planes[:, *region], correlation.coarse_deviation
         denoised, variance, weight = estimates = whole.new_empty(3, *planes.noisy.shape)
@@ -94,6 +98,10 @@ class Pipeline:
             # A colour network is chosen for the paper's figures, which colour noise would spoil.
             share = denoiser.row.samples == 1 and flux.near_share(variance, bool(near.axes), coarse)
             result = flux.kept(planes, expected, deviation, share, bool(self.transform.noise.bayer))
+        if recording is not None:
+            own = (result - expected).square_().addcmul_(variance, deviation.square())
+            result, variance = blending.blended(result, own, recording)
+            expected, variance = result, (variance / deviation.square()).nan_to_num_(1, 1)
         removed = bad_pixels.overwritten(planes.working - result, planes.masked, 0).mul_(
             stabiliser.unit
         )

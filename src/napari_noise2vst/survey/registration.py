@@ -18,7 +18,7 @@ from napari_noise2vst.noise.model import Floats
 FARTHEST = 24  # Pixels. A larger jump is not followed, and the gate then refuses the plane.
 _BAND = (1.4, 12.0)  # Blurs, in pixels: finer is noise and fixed pattern, coarser is shading.
 _TAPER = 8  # Binned pixels at a probe's edge, which would otherwise hold the peak at zero.
-_SIGNIFICANT_SHIFT = 4.5  # Deviations: pure noise seldom has a higher peak among all shifts.
+SIGNIFICANT_SHIFT = 4.5  # Deviations: pure noise seldom has a higher peak among all shifts.
 _BOX = 8  # Binned pixels, over which brightness is compared.
 _AGREES_WITHIN = 2.5  # Deviations of a box. A cell that fires is beyond it, and sets no brightness.
 _SIGNIFICANT_SLOPE = 4.0  # Standard errors.
@@ -58,7 +58,7 @@ class _Filters:
 
 
 @lru_cache(maxsize=8)
-def _filters(height: int, width: int) -> _Filters:
+def filters_for(height: int, width: int) -> _Filters:
     ramps = [((torch.arange(n) + 0.5) / min(_TAPER, n / 4)).clamp(max=1) for n in (height, width)]
     taper = torch.outer(*((ramp * ramp.flip(0) * torch.pi / 2).sin().square() for ramp in ramps))
     fy, fx = torch.pi * torch.fft.fftfreq(height), torch.pi * torch.fft.rfftfreq(width)
@@ -78,7 +78,7 @@ def landmarks_of(stabilised: Tensor, absent: Tensor, deviation: float) -> Landma
     if min(stabilised.shape[1:]) < 2 * _BOX:
         return None
     binned = halved(overwritten(stabilised, absent, torch.nan))
-    filters = _filters(*binned.shape[1:])
+    filters = filters_for(*binned.shape[1:])
     centred = (binned - binned.nanmean((1, 2), keepdim=True)).nan_to_num_(0)
     boxes = binned.unfold(1, _BOX, 1).mean(3).unfold(2, _BOX, 1).mean(3)
     spectrum = torch.fft.rfft2(centred * filters.taper) * filters.band
@@ -87,14 +87,14 @@ def landmarks_of(stabilised: Tensor, absent: Tensor, deviation: float) -> Landma
 
 def _shifts(pairs: Sequence[tuple[Landmarks, Landmarks]]) -> list[tuple[int, int]]:
     """By cross-correlation, where that is significant."""
-    filters, shifts = _filters(*pairs[0][0].shape), []
+    filters, shifts = filters_for(*pairs[0][0].shape), []
     cross = torch.stack([other.spectrum * own.spectrum.conj() for own, other in pairs])
     scores = (filters.to_rows @ cross @ filters.to_columns).real.numpy()
     middle = np.array(scores.shape[1:]) // 2
     for score, (own, other) in zip(scores, pairs, strict=True):
         chance = filters.noise * own.deviation * other.deviation
         down, right = np.unravel_index(score.argmax(), score.shape) - middle
-        is_significant = score.max() - score[*middle] > _SIGNIFICANT_SHIFT * chance
+        is_significant = score.max() - score[*middle] > SIGNIFICANT_SHIFT * chance
         shifts.append((int(down), int(right)) if is_significant else (0, 0))
     return shifts
 

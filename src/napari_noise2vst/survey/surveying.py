@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from napari_noise2vst.image.patches import planes_throughout
@@ -14,13 +15,24 @@ from napari_noise2vst.noise.profile import fine_profile
 from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.survey.comparing import Ratios
 from napari_noise2vst.survey.frames import Frames
+from napari_noise2vst.survey.marks import Correction, Marks, marks_of
 from napari_noise2vst.survey.probes import Place, searched, specimen_place
 from napari_noise2vst.vst.transform import Transform
 
 
 class Survey:
-    def __init__(self, stack: Stack, probes: Mapping[Plane, NDArray[Any]] | None = None) -> None:
-        """It is given the `probes` if `stack` holds only a part of its pixels."""
+    def __init__(
+        self,
+        stack: Stack,
+        probes: Mapping[Plane, NDArray[Any]] | None = None,
+        corrections: Mapping[Plane, Correction | None] | None = None,
+    ) -> None:
+        """It is given the `probes` and `corrections` if `stack` holds only a part of its pixels."""
+        self._corrections: LRUCache[Plane, Correction | None] = LRUCache(
+            2**10 + len(corrections or ())
+        )
+        self._corrections.update(corrections or {})
+        self._marks: dict[int, Marks | None] = {}
         self.stack, self.frames, self._given = stack, Frames(), probes or {}
         self.searched = searched(*map(range, stack.plane_shape))
         self._places: dict[int, Place] = {}
@@ -42,6 +54,26 @@ class Survey:
             return self._given[plane]
         place = self.place(self.stack.channel_of(plane))
         return (self.stack.read(plane, *place) if whole is None else whole[place])[None]
+
+    def marks(self, channel: int, transform: Transform) -> Marks | None:
+        if channel not in self._marks:
+            self._marks[channel] = marks_of(self.stack, channel, transform)
+        return self._marks[channel]
+
+    def repaired(
+        self, plane: Plane, place: Place, transform: Transform | None
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """A rectangle as it is, and without the camera's marks, if a `transform` is given."""
+        raw = self.stack.read(plane, *place)
+        if transform is None:
+            return raw, raw
+        if plane not in self._corrections:
+            marks, whole = self.marks(self.stack.channel_of(plane), transform), None
+            if marks and marks.differ_by_plane:
+                whole = raw if raw.shape == self.stack.plane_shape else self.stack.read(plane)
+            self._corrections[plane] = marks and marks.correction(whole)
+        correction = self._corrections[plane]
+        return raw, correction.applied(raw, place) if correction else raw
 
     def throughout(self, channel: int) -> dict[Plane, NDArray[Any]]:
         return {plane: self.probe(plane) for plane in planes_throughout(self.stack, channel)}

@@ -1,0 +1,166 @@
+"""What the frames of a recording share: their mean, and in each patch a few maps with traces.
+
+A component counts if it stands above the Marchenko-Pastur edge, where noise alone ends. Its map
+gathers the light of all frames and is then denoised as an image. This is related to penalised
+matrix decomposition (Buchanan et al., 2018) and FastHyDe (Zhuang and Bioucas-Dias, 2018).
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from napari_noise2vst.networks.contract import Denoiser
+from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.networks.layers import CELL, cell_sums
+from napari_noise2vst.support.progress import stop_if_signalled
+
+STEP, SIDE = 16, 32  # Of the patches.
+_BINS = (SIDE // CELL) ** 2
+_MOST = 16  # Components in a patch. What needs more is left to the neighbours.
+_BEYOND_EDGE = 1.04
+_SLOW = 4  # Frames that are summed first, since a specimen changes more slowly than noise.
+_SHRINK = (2.5, 1.4)  # From the fastest on, changes of a trace under so many deviations go.
+_MAPS_AT_ONCE = 256
+
+
+def _window(like: Tensor) -> Tensor:
+    taper = torch.sin(torch.pi * (torch.arange(SIDE).to(like) + 0.5) / SIDE).square()
+    return torch.outer(taper, taper)
+
+
+@dataclass(frozen=True)
+class Components:
+    """Of frames whose sides are multiples of `STEP`, in units of their noise."""
+
+    maps: Tensor  # (components, SIDE * SIDE), already weighted for overlapping.
+    traces: Tensor  # (frames, components)
+    patches: Tensor  # Each component's, counted row by row.
+    coverage: Tensor  # (H, W): the sum of the patches' weights.
+    variance: Tensor  # (H, W): the expected squared error.
+
+    def frames(self, which: slice) -> Tensor:
+        return _overlapped(self.traces[which, :, None] * self.maps, self.patches, self.coverage)
+
+
+def _overlapped(parts: Tensor, patches: Tensor, coverage: Tensor) -> Tensor:
+    """(N, components, pixels) `parts`, each added at its patch."""
+    rows, columns = (size // STEP - 1 for size in coverage.shape)
+    sums = parts.new_zeros(len(parts), rows * columns, SIDE**2).index_add_(1, patches, parts)
+    sums, total = (
+        sums.view(-1, rows, columns, 2, STEP, 2, STEP),
+        parts.new_zeros(len(parts), *coverage.shape),
+    )
+    cells = total.view(len(parts), rows + 1, STEP, columns + 1, STEP).transpose(2, 3)
+    for down, right in ((0, 0), (0, 1), (1, 0), (1, 1)):
+        cells[:, down : down + rows, right : right + columns] += sums[:, :, :, down, :, right]
+    return total.div_(coverage)
+
+
+def _above_the_edge(binned: Tensor, noise: float) -> Tensor:
+    """For (patches, frames, bins), the projection on the directions that vary more than noise."""
+    count = binned.shape[1]
+    powers, directions = torch.linalg.eigh(binned.mT @ binned)
+    edge = _BEYOND_EDGE * (math.sqrt(count) + math.sqrt(_BINS)) ** 2
+    level = torch.full_like(powers[:, :1], noise)
+    for _ in range(2):  # The noise model may be a little off, and the rest of the powers tell.
+        rank = (powers > edge * level).sum(1, keepdim=True).clamp(max=min(_MOST, count // 2))
+        is_noise = torch.arange(_BINS, 0, -1, device=rank.device) > rank
+        left = (powers * is_noise).sum(1, keepdim=True) / ((count - rank) * (_BINS - rank))
+        level = left.clamp(0.7 * noise, 1.3 * noise)
+    return directions * (powers > edge * level)[:, None]
+
+
+def _courses(binned: Tensor, noise: float) -> tuple[Tensor, Tensor]:
+    """Orthonormal (patches, frames, components) courses in time, and which of them count."""
+    found = []
+    for length in (_SLOW, 1):
+        count = binned.shape[1] // length
+        sums = binned[:, : count * length].unflatten(1, (count, length)).sum(2) / length**0.5
+        found.append(_above_the_edge(sums, noise))
+        if length > 1:
+            whole, binned = binned, binned - binned @ found[0] @ found[0].mT
+    spanned = whole @ (found[0] @ found[0].mT + found[1] @ found[1].mT)
+    powers, directions = (part[..., -_MOST:] for part in torch.linalg.eigh(spanned.mT @ spanned))
+    counts = powers > 0.1 * noise * whole.shape[1]
+    return spanned @ directions * (counts * powers.clamp(min=1e-6).rsqrt())[:, None], counts
+
+
+def _shrunk(traces: Tensor) -> Tensor:
+    """(frames, components) traces of unit noise, without their insignificant Haar details."""
+    reach = min(2 ** len(_SHRINK), len(traces) - 1)
+    level, details = F.pad(traces.T[None], (reach, reach), mode="reflect")[0], []
+    for octave, least in enumerate(_SHRINK):
+        other = level.roll(2**octave, 1)
+        detail, level = (level - other) / 2, (level + other) / 2
+        power = detail.square() * 2 ** (octave + 1)
+        details.append(detail * (1 - (least**2 / power.clamp_(min=least**2)) ** 2))
+    for octave, detail in reversed(list(enumerate(details))):
+        level = (level + detail + (level - detail).roll(-(2**octave), 1)) / 2
+    return level[:, reach:-reach].T
+
+
+def _denoised(maps: Tensor, denoiser: Denoiser, correlation: Correlation) -> tuple[Tensor, Tensor]:
+    """The network expects bright things on a dark ground."""
+    images = maps.view(-1, SIDE, SIDE)
+    signs = cell_sums(images).pow(3).sum((1, 2), keepdim=True).sign()
+    parts = [
+        denoiser.estimate(part.to(denoiser.device), correlation, part.new_zeros(2))
+        for part in (images * signs).split(_MAPS_AT_ONCE)
+    ]
+    clean, variance = (torch.cat(part).cpu() for part in zip(*parts, strict=True))
+    return (clean * signs).flatten(1), variance.flatten(1)
+
+
+def components_of(frames: Tensor, denoiser: Denoiser, correlation: Correlation) -> Components:
+    """(N, H, W) `frames` have no mean, and noise of unit deviation."""
+    count, window, coarse = len(frames), _window(frames).flatten(), correlation.coarse_deviation
+    cells, found = cell_sums(frames) / CELL, []
+    for row in range(frames.shape[1] // STEP - 1):
+        stop_if_signalled()
+        pixels, binned = (
+            images[:, row * step : (row + 2) * step].unfold(2, 2 * step, step).permute(2, 0, 1, 3)
+            for images, step in ((frames, STEP), (cells, STEP // CELL))
+        )
+        courses, counts = _courses(binned.flatten(2), coarse**2)
+        if not len(active := counts.any(1).nonzero()[:, 0]):
+            continue
+        most = int(counts.sum(1).max())
+        pixels, courses, counts = (
+            pixels[active].flatten(2),
+            courses[active, :, -most:],
+            counts[active, -most:],
+        )
+        maps, errors = courses.mT @ pixels, torch.zeros_like(pixels[:, 0])
+        maps[counts], variance = _denoised(maps[counts], denoiser, correlation)
+        owners = counts.nonzero()[:, 0]
+        errors.index_add_(0, owners, variance / count)
+        # The clean maps, made orthonormal, give traces with the noise of one pixel.
+        powers, turns = torch.linalg.eigh(maps @ maps.mT)
+        counts = powers > 0.02 * count
+        maps = turns.mT @ maps * (counts * powers.clamp(min=1e-6).rsqrt())[..., None]
+        errors += 0.5 * coarse**2 * maps.square().sum(1)
+        traces, patches = (maps @ pixels.mT)[counts].T, active + row * len(binned)
+        found.append(
+            (
+                maps[counts] * window,
+                traces.T,
+                patches[counts.nonzero()[:, 0]],
+                errors * window,
+                patches,
+            )
+        )
+    every, ones = (
+        torch.arange(math.prod(n // STEP - 1 for n in frames.shape[1:])),
+        torch.ones_like(frames[0]),
+    )
+    coverage = _overlapped(window.expand(1, len(every), -1), every, ones)[0]
+    if not found:
+        return Components(
+            window[None][:0], frames.new_zeros(count, 0), every[:0], coverage, 0 * ones
+        )
+    maps, traces, owners, errors, patches = map(torch.cat, zip(*found, strict=True))
+    variance = _overlapped(errors[None], patches, coverage)[0]
+    return Components(maps, coarse * _shrunk(traces.T / coarse), owners, coverage, variance)

@@ -1,0 +1,138 @@
+"""Offsets of whole rows. Columns are the rows of the transposed plane.
+
+A camera's are additive, independent from row to row, and on nearly every one. What lacks any of
+these marks is the specimen's, and stays.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.ndimage import correlate1d, uniform_filter1d
+
+from napari_noise2vst.noise.model import Floats
+
+_CELL, _BANDS = 8, 5
+FEWEST_LINES = 64
+_SIGNIFICANT = 5.0  # Standard errors, of the halves' sum scattering more than their difference.
+_WORTH_IT = 0.4  # The halves' correlation. Below it, the estimate would be mostly noise.
+_MOST_UNLIKE = 3.0  # A coarser band's power over what independent offsets would give it.
+_ADDITIVE = 1.25  # Their size in the brighter half of a row over that in the darker.
+_ONE_OF_MANY = 4.0  # Deviations. A row beyond is a real line.
+_PERIODIC = 0.5  # The share of the power in the highest few frequencies.
+_DEVIATIONS_IN_MAD = 1.4826
+
+
+def cells_of(plane: Floats) -> Floats:
+    """The means of short runs along each row."""
+    whole = plane[:, : plane.shape[1] // _CELL * _CELL]
+    return np.asarray(whole.reshape(len(plane), -1, _CELL).mean(2), float)
+
+
+def _split(cells: Floats) -> list[Floats]:
+    """Into octaves across the rows, the finest first."""
+    bands = []
+    for octave in range(_BANDS):
+        taps = np.zeros(2 ** (octave + 1) + 1)
+        taps[:: 2**octave] = 0.25, 0.5, 0.25
+        bands.append(cells - (cells := correlate1d(cells, taps, 0, mode="mirror")))
+    return bands
+
+
+@cache
+def _shares() -> Floats:
+    """Of white noise's variance, in each band."""
+    return np.square(_split(np.eye(1, 4 * 2**_BANDS, 2 * 2**_BANDS)[0])).sum(1)  # type: ignore[no-any-return]
+
+
+def _scatter(values: Floats) -> float:
+    known = np.abs(values[np.isfinite(values)])
+    return _DEVIATIONS_IN_MAD * float(np.median(known)) if known.size else 0.0
+
+
+@dataclass(frozen=True)
+class _Band:
+    values: Floats
+    weights: Floats  # Low where there is structure, and 0 where nothing was measured.
+
+    @classmethod
+    def of(cls, values: Floats, noise: Floats, octave: int) -> "_Band":
+        is_known = np.isfinite(values)
+        band = cls(np.where(is_known, values, 0), is_known / noise)
+        for _ in range(2):
+            left = (band.values - np.nan_to_num(band.means())[:, None]) * is_known
+            energy = uniform_filter1d(left**2, 2 ** (octave + 1) + 5, 0)
+            band = cls(band.values, is_known / (noise + 3 * (energy - 1.3 * noise).clip(0)))
+        return band
+
+    def means(self, chosen: Floats | float = 1) -> Floats:
+        weights = self.weights * chosen
+        total = weights.sum(1)
+        return np.asarray((weights * self.values).sum(1) / np.where(total > 0, total, np.nan))
+
+    def halves(self) -> Floats:
+        is_left = 1.0 * (np.arange(self.values.shape[1]) < self.values.shape[1] // 2)
+        return np.array([self.means(is_left), self.means(1 - is_left)])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The evidence in one plane."""
+
+    bands: list[_Band]
+    levels: Floats
+
+    @classmethod
+    def of(cls, cells: Floats, levels: Floats, variances: Floats) -> "Rows":
+        """`variances` are those of the pixels, at the `levels` of the cells."""
+        noise = np.nan_to_num(variances / _CELL, nan=1).clip(1e-30)
+        parts = zip(_split(cells), _shares(), range(_BANDS), strict=True)
+        return cls([_Band.of(band, noise * share, n) for band, share, n in parts], levels)
+
+    def responses(self) -> Floats:
+        """How each half's darker and brighter cells follow the other half."""
+        band, found = self.bands[0], np.zeros(2)
+        halves, middle = band.halves(), self.levels.shape[1] // 2
+        for side, other in zip((np.s_[:, :middle], np.s_[:, middle:]), halves[::-1], strict=True):
+            ranks, chosen = self.levels[side].argsort(1).argsort(1), np.zeros_like(self.levels)
+            for kind, is_of_kind in enumerate((ranks < middle / 3, ranks >= 2 * middle / 3)):
+                chosen[side] = is_of_kind
+                found[kind] += np.nansum(band.means(chosen) * other)
+        return found
+
+    def offsets(self, power: float) -> Floats:
+        """The expected ones, if their variance is `power`."""
+        total = np.zeros(len(self.levels))
+        for band, share in zip(self.bands, _shares(), strict=True):
+            means, halves = np.nan_to_num(band.means()), band.halves()
+            chance = 1 / band.weights.sum(1).clip(1e-30)
+            # Structure goes on from cell to cell, so the halves tell how far the weights hold.
+            chance *= max(1, _scatter(np.subtract(*halves) / (2 * np.sqrt(chance))) ** 2)
+            expected = power * share + chance
+            z = np.abs(means) / np.sqrt(expected)
+            total += means * power * share / expected * (_ONE_OF_MANY + 1 - z).clip(0, 1)
+        return total
+
+
+def _is_periodic(planes: Sequence[Rows]) -> bool:
+    means = np.nan_to_num([rows.bands[0].means() for rows in planes])
+    powers = np.sort(np.abs(np.fft.rfft(means * np.hanning(means.shape[1]))) ** 2)
+    return bool(powers[:, -4:].sum() > _PERIODIC * powers.sum())
+
+
+def power_of(planes: Sequence[Rows]) -> float:
+    """The variance of the camera's offsets in these planes; 0 unless they are significant."""
+    powers, ratios = [], []
+    for octave, share in enumerate(_shares()[:3]):
+        left, right = np.hstack([rows.bands[octave].halves() for rows in planes])
+        together, apart = _scatter(left + right) ** 2, _scatter(left - right) ** 2
+        powers.append((together - apart) / 4 / share)
+        ratios.append(together / apart if apart else 1)
+    error = 4 / np.sqrt(np.isfinite(left + right).sum() + 1)
+    if ratios[0] < max(np.exp(_SIGNIFICANT * error), (1 + _WORTH_IT) / (1 - _WORTH_IT)):
+        return 0.0
+    dark, bright = np.sum([rows.responses() for rows in planes], 0)
+    is_additive = dark / _ADDITIVE < bright < dark * _ADDITIVE
+    is_white = max(powers[1:]) < _MOST_UNLIKE * powers[0] and powers[0] < _MOST_UNLIKE * powers[1]
+    return powers[0] if is_additive and is_white and not _is_periodic(planes) else 0.0
