@@ -56,7 +56,7 @@ def test_axes_calibration_names_colours_and_record_survive(name, tmp_path):
             NAMES,
             STACK.metadata.colours,
         )
-    assert read_record(tmp_path / name) == RECORD
+    assert read_record(tmp_path / name) == RECORD | {"export": vars(ExportOptions())}
 
 
 @settings(max_examples=40)

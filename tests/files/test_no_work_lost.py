@@ -68,7 +68,9 @@ def refuse(monkeypatch, is_held, times=99):
 
 
 HELD = {
-    "the earlier result": lambda source, target: "b." in source + target,
+    "the earlier result": lambda source, target: any(
+        name.startswith("b.") for name in (source, target)
+    ),
     "the draft": lambda source, target: source.startswith(".noise2vst") and "partial" in source,
 }
 

@@ -71,7 +71,6 @@ def test_fine_texture_is_not_taken_for_correlation(texture):
     assert rms(n2v.denoise(noisy, vst) - truth) < 1.03 * rms(noisy - truth)
 
 
-@pytest.mark.xfail(strict=True, reason="it is told a tenth too much here, and ends 0.1 dB behind")
 def test_the_published_network_beats_a_blur(published_ffdnet):
     truth = 30 + 60 * light()
     noisy = truth + 12 * field(0.7)

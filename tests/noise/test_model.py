@@ -59,7 +59,9 @@ def test_there_is_a_model_for_each_fitted_channel_under_either_recipe(monkeypatc
     assert n2v.fit(np.zeros((32, 32))).noise[0].variance([0, 5]).tolist() == [0, 0]
 
 
-@pytest.mark.parametrize("shape", [(1, 2, 2000), (1, 1500, 5), (40, 9, 10), (1, 17, 230)])
+@pytest.mark.parametrize(
+    "shape", [(1, 2, 2000), (1, 1500, 5), (40, 9, 10), (1, 17, 230), (2, 12, 12)]
+)
 def test_planes_narrower_than_a_block_are_measured(shape):
     (model,) = n2v.fit(np.random.default_rng(0).normal(100, 5, shape), axes="PYX").noise
     assert model.variance(100) == pytest.approx(25, rel=0.2)

@@ -135,7 +135,6 @@ def test_every_input_that_once_failed_reaches_its_right_value(data):
     assert verdicts.missed == []
 
 
-@pytest.mark.xfail(strict=True, reason="in one frame, grain as fine as a pixel passes for photons")
-@pytest.mark.parametrize("number", [451, 706, 849])
-def test_the_drawn_cases_that_are_still_worse_than_raw(number):
+@pytest.mark.parametrize("number", [436, 451, 706, 849])
+def test_bright_grain_as_fine_as_a_pixel_is_not_taken_for_photons(number):
     assert judged(cases(1000)[number])[0] <= 1.02

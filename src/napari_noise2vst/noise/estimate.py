@@ -16,6 +16,7 @@ from napari_noise2vst.noise.readings import Readings, read_blocks
 
 _NO_NOISE = 1e-11  # As a share of the span squared; float32 cannot resolve much less.
 _MOST_UNLIKE = 2.0  # The noise of a mosaic's phases, under a white balance of up to 4.
+_PLAINEST = 0.1  # Of the levels of brightness.
 _UNEVEN, _UNEVEN_SHARE = 0.6, 0.1  # In log variance; and of the places where that is sure.
 
 
@@ -28,13 +29,13 @@ class Estimate:
 
 
 def _bayer(phases: NDArray[Any], masks: Masks, model: NoiseModel) -> tuple[float, ...]:
-    """By their finest detail at one brightness, where the specimen adds as much to each."""
+    """By their finest detail, where the specimen adds least to it."""
     found = []
     for own in (fine_profile(phase, masks) for phase in np.split(phases, 4)):
-        if own is None or model.fine is None:
+        if own is None:
             return (1.0,) * 4
-        usual = np.interp(own.levels, model.fine.levels, model.fine.deviations)
-        found.append(np.median(own.deviations / usual.clip(1e-30)))
+        ratios = own.deviations / np.sqrt(model.stabilised_variance(own.levels))
+        found.append(np.quantile(ratios, _PLAINEST))
     ratios = np.array(found) / (np.sort(found)[1] or 1)
     return tuple(ratios.clip(1 / _MOST_UNLIKE, _MOST_UNLIKE).round(3).tolist())
 

@@ -80,6 +80,7 @@ class Readings:
 
 def _in_whole_blocks(images: Tensor) -> Tensor:
     """Planes that are narrower than a block are cut up, and the pieces laid side by side."""
+    images = images.repeat(-(-4 * BLOCK**2 // images.numel()), 1, 1)
     for axis in (1, 2):
         if (size := images.shape[axis]) < BLOCK:
             count, across = -(-BLOCK // size), 3 - axis

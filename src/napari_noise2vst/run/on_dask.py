@@ -108,7 +108,7 @@ def _correction(
     indices: tuple[Index, ...],
     chunks: list[NDArray[Any]],
 ) -> Correction | None:
-    return marks and marks.correction(outline.holding(indices, chunks).read(plane))
+    return marks.correction(outline.holding(indices, chunks).read(plane)) if marks else None
 
 
 def _shifts(

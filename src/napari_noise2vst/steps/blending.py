@@ -4,11 +4,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import CELL, cell_sums
+from napari_noise2vst.networks.layers import CELL, cell_sums, ramp
 from napari_noise2vst.steps.leftovers import DOUBTED
 
 _REACH = 3  # Cells.
 HALO = CELL * (_REACH + 1)
+_NO_BETTER = (0.15, 0.45)  # The whole's squared error over the neighbours', where doubt sets in.
 _OF_THE_NEIGHBOURS = 0.5  # Of their squared error: the part that the two results do not share.
 
 
@@ -23,8 +24,11 @@ def blended(near: Tensor, near_variance: Tensor, whole: Tensor) -> tuple[Tensor,
         [cell_sums(one.nan_to_num(0, 0, 0)) for one in (apart, near_variance, variance)], 1
     )
     differing, theirs, own = F.avg_pool2d(cells, 2 * _REACH + 1, 1, _REACH).unbind(1)
+    doubt = ramp(own / (theirs + 1e-30), _NO_BETTER)
     own = own.maximum(differing - _OF_THE_NEIGHBOURS * theirs)
-    share = F.interpolate((own / (own + theirs + 1e-30))[None], scale_factor=CELL, mode="bilinear")
-    share = share[0, :, : near.shape[1], : near.shape[2]] * verdict.clamp(max=DOUBTED)
+    cells = torch.stack([own / (own + theirs + 1e-30), doubt])
+    enlarged = F.interpolate(cells, scale_factor=CELL, mode="bilinear")
+    share, doubt = enlarged[..., : near.shape[1], : near.shape[2]]
+    share = share * verdict.clamp(max=DOUBTED).maximum(doubt)
     share = share.lerp_(torch.ones_like(share), (verdict - DOUBTED).clamp_(0, 1))
     return expected.lerp(near, share), variance.lerp(near_variance, share)

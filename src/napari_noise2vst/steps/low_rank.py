@@ -70,7 +70,7 @@ def _above_the_edge(binned: Tensor, noise: float) -> Tensor:
         is_noise = torch.arange(_BINS, 0, -1, device=rank.device) > rank
         left = (powers * is_noise).sum(1, keepdim=True) / ((count - rank) * (_BINS - rank))
         level = left.clamp(0.7 * noise, 1.3 * noise)
-    return directions * (powers > edge * level)[:, None]
+    return torch.mul(directions, (powers > edge * level)[:, None])
 
 
 def _courses(binned: Tensor, noise: float) -> tuple[Tensor, Tensor]:

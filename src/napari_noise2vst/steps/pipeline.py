@@ -99,8 +99,8 @@ class Pipeline:
             share = denoiser.row.samples == 1 and flux.near_share(variance, bool(near.axes), coarse)
             result = flux.kept(planes, expected, deviation, share, bool(self.transform.noise.bayer))
         if recording is not None:
-            own = (result - expected).square_().addcmul_(variance, deviation.square())
-            result, variance = blending.blended(result, own, recording)
+            variance = (result - expected).square_().addcmul_(variance, deviation.square())
+            result, variance = blending.blended(result, variance, recording)
             expected, variance = result, (variance / deviation.square()).nan_to_num_(1, 1)
         removed = bad_pixels.overwritten(planes.working - result, planes.masked, 0).mul_(
             stabiliser.unit

@@ -1,10 +1,12 @@
 """A tile of a long recording, used whole: what it expects of each frame, and where it is wrong."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -16,12 +18,14 @@ from napari_noise2vst.steps import leftovers
 from napari_noise2vst.steps.low_rank import SIDE, STEP, Components, components_of
 from napari_noise2vst.steps.pipeline import Pipeline
 from napari_noise2vst.steps.shifting import shifted
+from napari_noise2vst.steps.wide_changes import WideChanges
 from napari_noise2vst.support.progress import stop_if_signalled
 from napari_noise2vst.vst.transform import Transform
 
 _LEAST_PHOTONS = 0.03  # So that a lone photon on black is no component.
 _AT_ONCE = 16  # Frames.
 _STEADY = 0.06  # Frames whose noise differs by less are taken to have the same.
+_TOO_SPARSE = 0.3  # The share of a cell's pixels that a frame lacks.
 _FAIR = 0.03  # Of the noise's variance: with a larger error, the neighbours may do better.
 
 
@@ -62,7 +66,7 @@ class Shared:
     deviation: Tensor  # Of a pixel of a typical frame.
     scales: Tensor  # Each frame's noise over that.
     components: Components
-    overall: tuple[Tensor, Tensor]  # (frames, 2) amounts of (2, H, W) maps: offset and brightness.
+    wide: WideChanges
     variance: Tensor  # The expected squared error, over that of the noise.
     limits: tuple[Tensor, Tensor]
     verdicts: Tensor
@@ -70,8 +74,8 @@ class Shared:
 
     def frame(self, number: int) -> Tensor:
         """(3, H, W), where the raw frame is: the expectation, its error, and the verdict on it."""
-        varying = self.components.frames(slice(number, number + 1))[0]
-        varying += torch.tensordot(self.overall[0][number], self.overall[1], 1)
+        which = slice(number, number + 1)
+        varying = (self.components.frames(which) + self.wide.frames(which))[0]
         noise, shift = self.deviation * self.scales[number], -self.shifts[number]
         expected = shifted(self.mean.addcmul(varying, noise), shift).clamp_(*self.limits)
         others = torch.stack([noise * self.variance.sqrt(), _widened(self.verdicts[number])])
@@ -85,7 +89,7 @@ def _widened(verdicts: Tensor) -> Tensor:
 
 
 def _aligned(
-    pixels: Any, shifts: Floats, pipeline: Pipeline
+    pixels: Iterable[NDArray[Any]], shifts: Floats, pipeline: Pipeline
 ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
     """The frames in whole patches, NaN where nothing was measured; and each pixel's limits."""
     frames = ends = None
@@ -111,7 +115,22 @@ def _aligned(
     return frames, (low[0], high[1])
 
 
-def shared_part(pixels: Any, shifts: Floats, transform: Transform, denoiser: Denoiser) -> Shared:
+def _mean(frames: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Over the frames that measured each pixel, and the sum of their weights."""
+    sums, counts = torch.zeros(2, *frames.shape[1:])
+    for part, own in zip(frames.split(_AT_ONCE), weights.split(_AT_ONCE), strict=True):
+        sums += torch.tensordot(own, part.nan_to_num(), 1)
+        counts += torch.tensordot(own, (~part.isnan()).float(), 1)
+    return sums / counts, counts
+
+
+def _in_cells(images: Tensor) -> Tensor:
+    return halved(halved(halved(images)))
+
+
+def shared_part(
+    pixels: Iterable[NDArray[Any]], shifts: Floats, transform: Transform, denoiser: Denoiser
+) -> Shared:
     """`pixels` yields the tile's raw frames, which lie `shifts` from where they are aligned."""
     pipeline, noise = Pipeline(transform, torch.device("cpu")), transform.noise
     origin, unit = pipeline.stabiliser.origin, pipeline.stabiliser.unit
@@ -122,61 +141,32 @@ def shared_part(pixels: Any, shifts: Floats, transform: Transform, denoiser: Den
         floor = _LEAST_PHOTONS * noise.slope**2 + 0.3 * noise.variances.min()
         return torch.from_numpy(np.sqrt(np.maximum(variance, floor)) / unit).float()
 
-    def mean_of(weights: Tensor) -> tuple[Tensor, Tensor]:
-        sums, counts = torch.zeros(2, *frames.shape[1:])
-        for part, own in zip(frames.split(_AT_ONCE), weights.split(_AT_ONCE), strict=True):
-            sums += torch.tensordot(own, part.nan_to_num(), 1)
-            counts += torch.tensordot(own, (part == part).float(), 1)
-        return sums / counts, counts
-
-    mean, _ = mean_of(torch.ones(len(frames)))
-    rough = F.avg_pool2d(
-        mean.nan_to_num(float(mean.nanmean()))[None], 3, 1, 1, count_include_pad=False
-    )[0]
+    mean, _ = _mean(frames, torch.ones(len(frames)))
+    rough = mean.nan_to_num(float(mean.nanmean().nan_to_num()))[None]
+    rough = F.avg_pool2d(rough, 3, 1, 1, count_include_pad=False)[0]
     scales = _noise_of_frames(frames, mean, deviation_at(rough), transform)
     for frame, fraction in zip(frames, shifts - shifts.round(), strict=True):
         frame.copy_(shifted(frame, fraction))  # Only now, since it dulls the finest noise.
-    mean, counts = mean_of(scales**-2)
-    count = float(counts.max().clamp(min=1))
-    clean, error = Pipeline(_of_a_mean(transform, count), denoiser.device).alone(
-        mean.double().numpy() * unit + origin, denoiser
-    )
-    clean = torch.from_numpy((clean - origin) / unit).float().nan_to_num()
-    deviation = deviation_at(clean)
+    mean, counts = _mean(frames, scales**-2)
+    of_the_mean = Pipeline(_of_a_mean(transform, float(counts.max().clamp(min=1))), denoiser.device)
+    image, its_error = of_the_mean.alone(mean.double().numpy() * unit + origin, denoiser)
+    clean, error = torch.from_numpy(np.nan_to_num([image - origin, its_error]) / unit).float()
+    deviation, coarse = deviation_at(clean), transform.correlation.coarse_deviation
     frames.sub_(mean).div_(deviation).div_(scales[:, None, None])
-    is_sparse = torch.cat(
-        [halved(halved(halved(part.isnan().float()))) > 0.3 for part in frames.split(_AT_ONCE)]
-    )
-    is_present = None if counts.min() == counts.max() else frames == frames
-    frames.nan_to_num_()
-    components = components_of(frames, denoiser, transform.correlation)
-    # A change of the whole field may be plain, and too small for any one patch.
-    overall = torch.linalg.qr(torch.stack([1 / deviation, clean / deviation]).flatten(1).T)[0].T
-    amounts = torch.empty(len(frames), 2)
-    for first in range(0, len(frames), _AT_ONCE):
-        part = frames[which := slice(first, first + _AT_ONCE)]
-        part -= components.frames(which)
-        part *= 1 if is_present is None else is_present[which]
-        amounts[which] = part.flatten(1) @ overall.T
-        part -= (amounts[which] @ overall).view_as(part)
-    variance = (
-        components.variance + (torch.from_numpy(error).float().nan_to_num() / unit / deviation) ** 2
-    )
-    verdicts = leftovers.verdicts(frames, transform.correlation.coarse_deviation)
-    is_weak = halved(halved(halved(variance))) > _FAIR * scales[:, None, None].clamp(max=1) ** 2
-    verdicts = (
-        verdicts.maximum(is_weak * leftovers.DOUBTED)
-        .masked_fill_(is_sparse, leftovers.REFUTED)
-        .byte()
-    )
-    return Shared(
-        clean,
-        deviation,
-        scales,
-        components,
-        (amounts, overall.view(2, *clean.shape)),
-        variance,
-        limits,
-        verdicts,
-        shifts,
-    )
+    absent = torch.cat([_in_cells(part.isnan().float()) for part in frames.split(_AT_ONCE)])
+    is_present = None if counts.min() == counts.max() else ~frames.isnan()
+
+    def take_away(explained: Callable[[slice], Tensor]) -> None:
+        for first in range(0, len(frames), _AT_ONCE):
+            which = slice(first, first + _AT_ONCE)
+            frames[which] -= explained(which) * (1 if is_present is None else is_present[which])
+
+    components = components_of(frames.nan_to_num_(), denoiser, transform.correlation)
+    take_away(components.frames)
+    wide = WideChanges.of(frames, torch.stack([1 / deviation, clean / deviation]), coarse)
+    take_away(wide.frames)
+    variance = components.variance + (error / deviation) ** 2
+    is_weak = _in_cells(variance) > _FAIR * scales[:, None, None].clamp(max=1) ** 2
+    verdicts = leftovers.verdicts(frames, coarse).maximum(is_weak.byte() * leftovers.DOUBTED)
+    verdicts.masked_fill_(absent > _TOO_SPARSE, leftovers.REFUTED)
+    return Shared(clean, deviation, scales, components, wide, variance, limits, verdicts, shifts)

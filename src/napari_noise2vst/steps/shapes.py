@@ -46,7 +46,7 @@ def _blurred(images: Tensor, rounds: int, step: int = 1) -> Tensor:
     for axis in (1, 2) * 2 * rounds:
         length = images.shape[axis] - step
         images = images.narrow(axis, 0, length) + images.narrow(axis, step, length)
-    return images / 16**rounds
+    return images * 0.0625**rounds
 
 
 def spots(noisy: Tensor, denoised: Tensor, correlation: Correlation) -> Tensor:

@@ -65,7 +65,7 @@ def shifts_of(spectra: Sequence[Tensor], shape: tuple[int, int], deviation: floa
         shifts, sharpness = np.array(found).transpose(1, 0, 2)
         shifts -= np.median(shifts, 0)
         if np.mean((shifts * sharpness) ** 2) < _MOVING or np.mean(shifts**2) < _LEAST_SHIFT**2:
-            return 0 * shifts
+            return np.zeros_like(shifts)
         total = _sum(spectra, shifts, shape)
     noise = float(filters.band.square().mean() * filters.taper.square().sum()) * deviation**2 / 4
     differing = np.mean(list(map(_power, spectra))) - _power(unmoved / count) - noise

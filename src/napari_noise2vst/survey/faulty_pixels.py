@@ -1,5 +1,7 @@
 """Pixels that a series shows to be the camera's: whatever the optics form lifts its neighbours."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import correlate, uniform_filter
@@ -43,7 +45,7 @@ def _standing_out(planes: Floats, variance: Floats) -> NDArray[np.bool_]:
     errors = np.sqrt(np.maximum(noise / 2, curved)[found])
     is_lasting = np.min(lasting, 0) > 0.3 * np.abs(heights[found])
     found[found] = is_lasting & _are_unlifted(np.abs(heights[found]), lifts[found] * sign, errors)
-    return found
+    return np.asarray(found)
 
 
 def _restless(planes: Floats, variance: Floats) -> NDArray[np.bool_]:
@@ -68,7 +70,9 @@ def _restless(planes: Floats, variance: Floats) -> NDArray[np.bool_]:
 def faulty_pixels(planes: Floats, origin: float, noise: NoiseModel) -> dict[str, NDArray[np.intp]]:
     """By kind, their (N, 2) places in `planes`, from which `origin` was subtracted."""
     level = correlate(planes.mean(0), _BESIDE, mode="mirror")
-    variance = noise.stabilised_variance(origin + level.astype(float)).astype(np.float32)
+    variance: NDArray[Any] = noise.stabilised_variance(origin + level.astype(float)).astype(
+        np.float32
+    )
     fixed = _standing_out(planes, variance)
     found = {"hot_or_dead_pixels": fixed, "noisy_pixels": _restless(planes, variance) & ~fixed}
     return {kind: np.argwhere(mask) for kind, mask in found.items() if 0 < mask.mean() < _MOST}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.ndimage import correlate1d, uniform_filter1d
+from scipy.ndimage import correlate1d, gaussian_filter
 
 from napari_noise2vst.noise.model import Floats
 
@@ -60,9 +60,9 @@ class _Band:
     def of(cls, values: Floats, noise: Floats, octave: int) -> "_Band":
         is_known = np.isfinite(values)
         band = cls(np.where(is_known, values, 0), is_known / noise)
-        for _ in range(2):
+        for _ in range(3):
             left = (band.values - np.nan_to_num(band.means())[:, None]) * is_known
-            energy = uniform_filter1d(left**2, 2 ** (octave + 1) + 5, 0)
+            energy = gaussian_filter(left**2, (2 ** (octave + 1) + 1, 0.6), truncate=2.5)
             band = cls(band.values, is_known / (noise + 3 * (energy - 1.3 * noise).clip(0)))
         return band
 

@@ -85,9 +85,9 @@ class Marks:
 
     def measured(self, raw: NDArray[Any]) -> Floats:
         """Less the origin, and NaN where nothing was measured."""
-        pixels = np.subtract(raw, self.origin, dtype=float).astype(np.float32)
+        pixels: NDArray[Any] = np.subtract(raw, self.origin, dtype=float).astype(np.float32)
         pixels[np.isinf(pixels) | (raw == self.padding)] = np.nan
-        return pixels  # type: ignore[return-value]
+        return pixels
 
     def evidence(self, pixels: Floats, line: int, count: int = 1) -> Rows:
         """In a plane, or in the mean of `count` of them."""
@@ -106,7 +106,7 @@ class Marks:
         offsets, blank = list(self.fixed), np.zeros(0, np.intp)
         if raw is not None:
             blank = self.blank_rows(raw) if self.has_blank_rows else blank
-            for line in np.flatnonzero(self.powers):
+            for line in np.flatnonzero(self.powers).tolist():
                 own = self.evidence(self.measured(raw), line).offsets(self.powers[line])
                 offsets[line] = offsets[line] + own
         faulty = np.concatenate([np.zeros((0, 2), np.intp), *self.faulty.values()])

@@ -71,7 +71,7 @@ class Survey:
             marks, whole = self.marks(self.stack.channel_of(plane), transform), None
             if marks and marks.differ_by_plane:
                 whole = raw if raw.shape == self.stack.plane_shape else self.stack.read(plane)
-            self._corrections[plane] = marks and marks.correction(whole)
+            self._corrections[plane] = marks.correction(whole) if marks else None
         correction = self._corrections[plane]
         return raw, correction.applied(raw, place) if correction else raw
 
