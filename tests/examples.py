@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
+from napari_noise2vst.image.repeats import with_time_recognised
 from napari_noise2vst.io.reading import open_stacks
 from scenes import noisy_stack
 
@@ -144,7 +145,7 @@ def contents(path):
     """Each series as its size by axis, its calibration, and its planes in a fixed order."""
     with open_stacks(Path(path)) as stacks:
         found = []
-        for stack in stacks:
+        for stack in (with_time_recognised(one, "Z") for one in stacks):
             sizes = {
                 axis.replace("S", "C"): stack.size(axis)
                 for axis in stack.axes

@@ -64,10 +64,10 @@ def test_means_are_those_of_the_labelled_pixels(vst, seed, axes, is_planar):
 
 
 @pytest.mark.every_version
-def test_the_background_leaves_out_other_regions_and_the_units_are_told():
+def test_the_background_leaves_out_other_regions_and_the_units_are_told(vst):
     light = 1 + 2.0 * (LABELS == 1) + 30 * (LABELS == 2)
     noisy, truth = expose(np.broadcast_to(light, (20, 64, 64)), photons=10, gain=8)
-    table = n2v.measure(noisy, LABELS, axes="TYX", denoised=truth, pixel_size=0.5, interval=2)
+    table = n2v.measure(noisy, LABELS, vst, axes="TYX", denoised=truth, pixel_size=0.5, interval=2)
     one = table[table.label == 1].mean()
     assert (one.background, one.net) == pytest.approx((truth[0, 0, 0], 160), rel=0.01)
     assert (one.area_um2, one.time_s, one.denoised_net) == pytest.approx((30, 19, 160))

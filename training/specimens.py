@@ -62,8 +62,10 @@ def _tiled(dice: Dice, library: Image, side: int, shrink: int = 1) -> Image:
     def tile() -> Image:
         scene = np.rot90(library[same or dice.index(len(library))], dice.index(4))
         scene = scene[: size * shrink, : size * shrink]
-        steps = range(shrink if is_binned else 1)
-        return sum(scene[y::shrink, x::shrink] for y in steps for x in steps) / len(steps) ** 2
+        if not is_binned or shrink == 1:
+            return scene[::shrink, ::shrink]
+        rows = sum(scene[y::shrink] for y in range(shrink))
+        return sum(rows[:, x::shrink] for x in range(shrink)) / shrink**2
 
     whole = np.block([[tile() for _ in range(count)] for _ in range(count)])
     top, left = (dice.index(len(whole) - side + 1) for _ in "yx")
@@ -98,6 +100,21 @@ def _crowded(dice: Dice, library: Image, side: int) -> Image:
     grain = np.exp(dice.between(0.08, 0.5) * dice.grain(side, dice.between(0.2, 0.6)))
     scene = (scene + dice.log_between(0.01, 1) * scene.mean()) * np.tanh(bodies / 4) * grain
     return scene / (np.quantile(scene, 0.99) + 1e-9)
+
+
+def _from_afar(dice: Dice, library: Image, side: int) -> Image:
+    """Nuclei of a few pixels, in clusters, on a dim ground that has a faint grain of its own."""
+    width, crowding = dice.log_between(0.5, 1.2), dice.grain(side, dice.log_between(4, 25))
+    count = max(1, int(dice.log_between(0.01, 0.15) / width**2 * side**2))
+    places = dice.random.integers(4 * side**2, size=count)
+    is_kept = crowding[places // (4 * side), places % (2 * side) // 2] > dice.between(-1.5, 0.7)
+    heights = np.exp(dice.between(0.2, 0.8) * dice.white(count)) * is_kept
+    points = np.bincount(places, heights, 4 * side**2).reshape(2 * side, -1).astype("f4")
+    bodies = ndimage.gaussian_filter(points, 2 * width) * (8 * np.pi * width**2)
+    bodies = bodies ** dice.between(1, 1.8) * np.exp(dice.between(0, 0.3) * dice.grain(2 * side, 1))
+    ground = np.exp(dice.log_between(0.02, 0.3) * dice.grain(side, dice.log_between(1, 10)))
+    ground *= 1 + dice.log_between(0.005, 0.08) * dice.grain(side, dice.between(0.3, 0.8))
+    return bodies.reshape(side, 2, side, 2).mean((1, 3)) + dice.log_between(0.01, 0.3) * ground
 
 
 def _beads(dice: Dice, side: int, density: float, width: float) -> Image:
@@ -160,7 +177,7 @@ def _outline(dice: Dice, side: int) -> Image:
 def specimen(dice: Dice, library: Image, side: int, is_in_a_series: bool) -> Image:
     """The photons that each pixel expects."""
     shares = {_ordinary: 42, _undersampled: 19, _crowded: 12, _spots: 14, _carpet: 15, _plain: 9}
-    make = dice.one_of(shares | {still_grain: 10 * is_in_a_series})
+    make = dice.one_of(shares | {_from_afar: 7, still_grain: 10 * is_in_a_series})
     scene = make(dice, library, side).astype("f4")
     if make not in (_carpet, _crowded) and dice.happens(0.25):
         scene = scene * (_outline(dice, side) + dice.happens(0.7) * dice.log_between(0.003, 0.3))

@@ -163,7 +163,7 @@ if __name__ == "__main__":
     add = parser.add_argument
     add("--output", type=Path, default=Path(networks.__file__).with_name("estimator.safetensors"))
     add("--seed", type=int, default=0)
-    add("--steps", type=int, default=25_000)
+    add("--steps", type=int, default=60_000)
     add("--scenes", type=int, default=1400)
     add("--save-every", type=int, default=2000)
     torch.set_num_threads(1)

@@ -104,9 +104,13 @@ def test_the_plot_moves_while_learning_and_follows_the_channel_on_screen(user, m
     user.form.transform_plot.curve.sigPlotChanged.connect(lambda _: drawn.set())
     user.viewer.add_image(np.stack([noisy_cells()[0], noisy_cells(gain=60)[0]]))
     plot, seen = user.form.transform_plot, set()
-    plot.curve.sigPlotChanged.connect(lambda curve: seen.add(str(curve.yData)))
+    user.form.view.setCurrentIndex(2)
+    plot.curve.sigPlotChanged.connect(
+        lambda curve: seen.add(len(curve.yData if curve.yData is not None else ()))
+    )
     user.denoise()
-    assert len(seen) > 2
+    assert seen >= {1, 2}  # The scores, one after the other.
+    user.form.view.setCurrentIndex(0)
     for channel, (low, high) in enumerate([(300, 1000), (2000, 8000)]):
         user.viewer.dims.set_current_step(0, channel)
         assert low < plot.curve.xData.max() < high

@@ -206,7 +206,9 @@ def test_every_real_file_of_a_maker_opens_calibrated_and_is_understood(user, dat
 def test_every_real_file_that_was_misread_is_understood(user, data):
     for name, series in misread.RIGHT.items():
         user.viewer.layers.clear()
-        user.viewer.open(data / "faults" / "readers" / name, plugin=None)
+        # napari's own reader claims this suffix too, so users are asked which they want.
+        reader = "napari-noise2vst" if name.endswith(".h5") else None
+        user.viewer.open(data / "faults" / "readers" / name, plugin=reader)
         user.viewer.layers.selection.active = user.viewer.layers[0]
         described = user.picker.choice().described
         misread.assert_right(described.stack, series[0] | {"name": ""})

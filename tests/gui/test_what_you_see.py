@@ -280,5 +280,5 @@ def test_the_test_on_my_image_says_how_faint_and_enters_the_methods(user):
     user.click(user.form.test.run)
     user.settle()
     found = user.form.test.curves["spots", "found"].yData
-    assert found[0] < 50 < found[-1] and "times the noise" in user.form.test.sentence.text()
+    assert found[0] < 90 < found[-1] and "times the noise" in user.form.test.sentence.text()
     assert methods(user).endswith(user.form.test.sentence.text())

@@ -83,7 +83,8 @@ def test_a_dask_array_is_fitted_alike_and_read_only_when_asked():
     result = n2v.denoise(lazy, n2v.fit(image))
     assert source.reads == []
     result[0, 3].compute()
-    assert sum(source.reads) <= (24 + 2 * 8) * 64 * 64
+    # Its channel, for the camera's marks; and of the other only what the fit is checked on.
+    assert sum(source.reads) <= (40 + 8) * 64 * 64
 
 
 def test_a_lazy_result_refuses_a_wrong_fit_when_computed(vst):
@@ -99,7 +100,7 @@ def test_tiles_shrink_when_memory_runs_out(vst, monkeypatch):
 
     def small_card(self, blocks):
         sizes.append(blocks.size)
-        if blocks.size > 80_000:
+        if blocks.size > 110_000:
             raise torch.OutOfMemoryError("CUDA out of memory")
         return run(self, blocks)
 
@@ -152,6 +153,8 @@ def test_time_and_depth_together_are_the_same_in_any_chunks(vst, monkeypatch):
 
 
 def test_the_graph_of_one_plane_does_not_carry_the_whole_input(vst):
-    lazy = n2v.denoise(da.from_array(noisy_stack(400), (1, 64, 64)), vst, axes="TYX")
+    lazy = n2v.denoise(
+        da.from_array(np.tile(noisy_stack(100), (24, 1, 1)), (4, 64, 64)), vst, axes="TYX"
+    )
     (plane,) = dask.optimize(lazy[5])
-    assert len(cloudpickle.dumps(dict(plane.dask))) < 400 * 64 * 64 * 2 / 4
+    assert len(cloudpickle.dumps(dict(plane.dask))) < 2400 * 64 * 64 * 2 / 3

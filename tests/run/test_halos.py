@@ -12,7 +12,7 @@ from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.model import NoiseModel
 from napari_noise2vst.run import plan
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.steps import changes, flux, levelling, significance
+from napari_noise2vst.steps import blending, changes, flux, levelling, shapes, significance
 from napari_noise2vst.steps.neighbours import Neighbour, of_neighbours
 from napari_noise2vst.steps.pipeline import Pipeline
 from napari_noise2vst.survey import registration
@@ -25,12 +25,12 @@ HOLES = torch.zeros_like(NOISE, dtype=torch.bool)
 HOLES[:, 10:40, CUT - 14 : CUT + 6] = True
 
 
-def assert_needs_its_halo(step, halo, *images):
+def assert_needs_its_halo(step, halo, *images, cut=CUT):
     def from_column(first):
-        return step(*(image[..., first:].clone() for image in images))[..., CUT - first :]
+        return step(*(image[..., first:].clone() for image in images))[..., cut - first :]
 
-    torch.testing.assert_close(from_column(CUT - halo), from_column(0), atol=1e-4, rtol=0)
-    assert not torch.allclose(from_column(CUT), from_column(0), atol=1e-4, rtol=0)
+    torch.testing.assert_close(from_column(cut - halo), from_column(0), atol=1e-4, rtol=0)
+    assert not torch.allclose(from_column(cut), from_column(0), atol=1e-4, rtol=0)
 
 
 def test_flux():
@@ -79,6 +79,25 @@ def test_changes():
     assert_needs_its_halo(step, changes.HALO, 2 * OTHER, 2 * OTHER + 1.7 * frames)
 
 
+def test_shapes():
+    def step(noisy):
+        denoised, ones = torch.zeros_like(noisy), torch.ones_like(noisy)
+        shapes.give_back(noisy, denoised, 0.1 * ones, 0 * ones, ones, Correlation())
+        return denoised
+
+    image = torch.cat([NOISE, OTHER], 2)
+    image[:, 20:60:8, 40:250] += torch.linspace(0.2, 0.8, 5)[:, None]
+    assert_needs_its_halo(step, shapes.HALO, image, cut=256)
+
+
+def test_blending():
+    def step(near, expected):
+        whole = torch.stack([expected, torch.full_like(near, 0.5), 0 * near], 1)
+        return blending.blended(near, torch.ones_like(near), whole)[0]
+
+    assert_needs_its_halo(step, blending.HALO, NOISE, OTHER * torch.linspace(0, 2, 256))
+
+
 def test_colour():
     assert_needs_its_halo(gate.finer_than_colour, gate.COARSE_HALO, NOISE[None])
 
@@ -104,7 +123,7 @@ def halo_read():
 @pytest.mark.parametrize(
     ("home", "name"),
     [
-        *((step, "HALO") for step in (changes, flux, significance, levelling, bad_pixels)),
+        *((step, "HALO") for step in (changes, flux, significance, shapes, levelling, bad_pixels)),
         (plan, "COARSE_HALO"),
         (registration, "FARTHEST"),
     ],
@@ -113,6 +132,11 @@ def test_the_plan_reads_each_steps_halo(home, name, monkeypatch):
     before = halo_read()
     monkeypatch.setattr(home, name, getattr(home, name) + 8)
     assert halo_read() == before + 8
+
+
+def test_the_plan_reads_the_blendings_halo_in_a_long_recording():
+    short, long = (plan.Plan({"T": n, "Y": 999, "X": 999}, Settings()).reading for n in (9, 99))
+    assert long.halo["X"] - short.halo["X"] == blending.HALO
 
 
 @pytest.mark.parametrize("name", ["halo", "gate_halo"])

@@ -14,7 +14,7 @@ from skimage.measure import points_in_poly
 from napari_noise2vst.noise.model import Floats
 
 Pixels = NDArray[np.intp]  # (2, N): rows and columns.
-_TIE = (1e-9, 1e-6)  # A centre on the outline belongs to the shape on its left, or above it.
+_TIE = (1e-11, 1e-8)  # A centre on the outline belongs to the shape on its left, or above it.
 
 
 def _centres(corners: Floats, shape: tuple[int, int]) -> Pixels:

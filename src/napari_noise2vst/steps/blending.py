@@ -10,25 +10,28 @@ from napari_noise2vst.steps.leftovers import DOUBTED
 _REACH = 3  # Cells.
 HALO = CELL * (_REACH + 1)
 _NO_BETTER = (0.15, 0.45)  # The whole's squared error over the neighbours', where doubt sets in.
-_OF_THE_NEIGHBOURS = 0.5  # Of their squared error: the part that the two results do not share.
+# The two results' squared difference over the neighbours' squared error. A whole that is right
+# gives about 0.6, and one that is wrong far more.
+_APART, _APART_IN_A_CELL = (0.9, 2.5), (2.0, 6.0)
 
 
 def blended(near: Tensor, near_variance: Tensor, whole: Tensor) -> tuple[Tensor, Tensor]:
     """(N, H, W) results and their squared errors, given (N, 3, H, W) of `Shared.frame`.
 
-    Where the whole is in doubt, it counts the less the further it is from the neighbours' result.
+    The whole counts the less, the further it is from the neighbours' result.
     """
     expected, error, verdict = whole.unbind(1)
     variance, apart = error.square(), (expected - near).square_()
     cells = torch.stack(
-        [cell_sums(one.nan_to_num(0, 0, 0)) for one in (apart, near_variance, variance)], 1
+        [cell_sums(one.nan_to_num(0, 0, 0)) for one in (near_variance, apart, variance)], 1
     )
-    differing, theirs, own = F.avg_pool2d(cells, 2 * _REACH + 1, 1, _REACH).unbind(1)
-    doubt = ramp(own / (theirs + 1e-30), _NO_BETTER)
-    own = own.maximum(differing - _OF_THE_NEIGHBOURS * theirs)
-    cells = torch.stack([own / (own + theirs + 1e-30), doubt])
+    cells[:, 0] += 1e-30
+    around = F.avg_pool2d(cells, 2 * _REACH + 1, 1, _REACH)
+    differing, own = (around[:, 1:] / around[:, :1]).unbind(1)
+    agreed = (1 - ramp(differing, _APART)) * (1 - ramp(cells[:, 1] / cells[:, 0], _APART_IN_A_CELL))
+    cells = torch.stack([1 - 1 / (1 + own), ramp(own, _NO_BETTER), agreed])
     enlarged = F.interpolate(cells, scale_factor=CELL, mode="bilinear")
-    share, doubt = enlarged[..., : near.shape[1], : near.shape[2]]
-    share = share * verdict.clamp(max=DOUBTED).maximum(doubt)
-    share = share.lerp_(torch.ones_like(share), (verdict - DOUBTED).clamp_(0, 1))
-    return expected.lerp(near, share), variance.lerp(near_variance, share)
+    by_errors, doubt, agreed = enlarged[..., : near.shape[1], : near.shape[2]]
+    share = (1 - by_errors * verdict.clamp(max=DOUBTED).maximum(doubt)).mul_(agreed)
+    share *= 1 - (verdict - DOUBTED).clamp_(0, 1)
+    return near.lerp(expected, share), near_variance.lerp(variance, share)

@@ -22,7 +22,7 @@ _BINS = (SIDE // CELL) ** 2
 _MOST = 16  # Components in a patch. What needs more is left to the neighbours.
 _BEYOND_EDGE = 1.04
 _SLOW = 4  # Frames that are summed first, since a specimen changes more slowly than noise.
-_SHRINK = (2.5, 1.4)  # From the fastest on, changes of a trace under so many deviations go.
+_SHRINK = (2.0, 1.1)  # From the fastest on, changes of a trace under so many deviations go.
 _MAPS_AT_ONCE = 256
 
 

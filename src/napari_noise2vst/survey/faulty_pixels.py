@@ -10,9 +10,9 @@ from scipy.special import expit
 from napari_noise2vst.noise.model import Floats, NoiseModel
 
 _BESIDE = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], np.float32) / 4
-_CORNERS = np.array([[1, 0, 1], [0, 0, 0], [1, 0, 1]], np.float32) / 4
+_BEYOND = (np.abs(np.indices((5, 5)) - 2).sum(0) == 2).astype(np.float32) / 8
 _PLAIN = 5.5  # Deviations.
-_LEAST_LIFT = 0.15  # The neighbours over the corners, by a spot half a pixel wide; of its height.
+_LEAST_LIFT = 0.15  # The neighbours over those beyond, by a spot half a pixel wide; of its height.
 _SURE = 0.8
 _MOST = 0.01  # Of the pixels. More is a texture.
 _LARGEST_SQUARE, _NOISY = 25.0, 3.0  # In noise variances: of one frame, and the mean of all.
@@ -32,13 +32,20 @@ def _are_unlifted(heights: Floats, lifts: Floats, errors: Floats) -> NDArray[np.
 def _standing_out(planes: Floats, variance: Floats) -> NDArray[np.bool_]:
     """Hot or dead, all along."""
     mean, quarters = planes.mean(0), np.array([one.mean(0) for one in np.array_split(planes, 4)])
-    beside, corners = (correlate(mean, taps, mode="mirror") for taps in (_BESIDE, _CORNERS))
-    # On a curved ground the corners lie twice as far off as the sides.
-    heights, lifts = mean - beside, beside - corners
-    noise, excess = variance / len(planes), heights - lifts
-    usual = 2.25 * noise
+    # At the edge, neither mean may hold the pixel itself.
+    beside, beyond = (
+        correlate(mean, _BESIDE, mode="mirror"),
+        correlate(mean, _BEYOND, mode="reflect"),
+    )
+    heights, lifts = mean - beside, beside - beyond
+    # On a curved ground the lift is twice the height.
+    noise, excess = variance / len(planes), heights - lifts / 2
+    usual = 1.6 * noise
     rough = uniform_filter(np.minimum(np.nan_to_num(excess) ** 2, 9 * usual), 7)
     found = (heights**2 > _PLAIN**2 * 1.25 * noise) & (excess**2 > 16 * np.maximum(usual, rough))
+    found &= lifts * np.sign(heights) < np.maximum(
+        _LEAST_LIFT * np.abs(heights), 2 * np.sqrt(noise)
+    )
     sign = np.sign(heights[found])
     lasting = [(one - correlate(one, _BESIDE, mode="mirror"))[found] * sign for one in quarters]
     curved = uniform_filter(np.minimum(np.nan_to_num(lifts) ** 2, 9 * noise), 7)

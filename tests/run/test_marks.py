@@ -1,0 +1,90 @@
+"""The camera's marks go, and the specimen's lines and spots stay."""
+
+import numpy as np
+import pytest
+import tifffile
+from scipy import ndimage
+
+import napari_noise2vst as n2v
+import scoring
+from napari_noise2vst.cli import main
+from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.run.job import Job
+from napari_noise2vst.settings import Settings
+from napari_noise2vst.specimen import expose
+from napari_noise2vst.support.progress import finish
+from recordings import cost, marks, still
+
+SIDE = 160
+ROWS = np.arange(SIDE)[:, None]
+
+
+def repairs(image):
+    job = Job(Stack.of(image, "TYX"[-image.ndim :]), Settings())
+    finish(job.fit())
+    return job.repairs(0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "frames"),
+    [
+        ("row offsets", 1),
+        *((f"{lines} offsets", 12) for lines in ("row", "fixed column")),
+        *((f"{fault} pixels", 24) for fault in ("hot", "noisy", "blinking")),
+    ],
+)
+def test_repair_wins_back_most_of_what_a_mark_costs(kind, frames):
+    left, removed = cost(kind, frames, 256 if frames == 1 else SIDE)
+    assert removed < 0.5 * left
+
+
+def beads():
+    points = np.zeros((SIDE, SIDE))
+    points[8::16, 8::16] = 6
+    return 0.3 + ndimage.gaussian_filter(points, 0.55)
+
+
+SPECIMENS = {
+    "cells": lambda: still(1, SIDE)[0],
+    "a line scan": lambda: (
+        (0.2 + still(1, SIDE)[0, 70]) * np.random.default_rng(1).uniform(1, 1.6, (SIDE, 1))
+    ),
+    "the walls of a channel": lambda: still(1, SIDE)[0] + np.isin(ROWS, (40, 41, 110)),
+    "stripes": lambda: still(1, SIDE)[0] + 0.1 * (1 + np.sin(1.9 * ROWS)),
+    "sharp spots": beads,
+}
+
+
+@pytest.mark.parametrize("frames", [1, 16])
+@pytest.mark.parametrize("name", SPECIMENS)
+def test_nothing_of_a_specimen_is_taken_for_a_mark(name, frames):
+    noisy, _ = expose(np.broadcast_to(SPECIMENS[name](), (frames, SIDE, SIDE)), seed=frames)
+    assert repairs(noisy) == {}
+
+
+@pytest.mark.parametrize("name", ["Confocal_FISH_1", "Confocal_BPAE_R_1", "TwoPhoton_MICE_1"])
+def test_a_clean_real_image_is_not_repaired(data, name):
+    assert repairs(scoring.load(data, name).noisy) == {}
+
+
+def test_a_real_fibre_stays_among_the_cameras_rows():
+    noisy, truth = expose(0.3 * still(1, 256)[0] + 0.5 * (np.arange(256) == 100)[:, None])
+    marked = noisy + marks("row offsets", noisy.shape)
+    assert "row_offsets" in repairs(marked)
+    assert (n2v.denoise(marked) - truth)[100].mean() == pytest.approx(0, abs=0.1 * 120)
+
+
+def test_check_and_the_record_say_what_was_repaired_unless_it_is_turned_off(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    noisy, truth = expose(still(12, SIDE), photons=10)
+    noisy[:, [20, 90, 130], [30, 100, 60]] += 500
+    np.save("a.npy", noisy)
+    assert main(["denoise", "a.npy", "-o", "on.tif"]) == 0
+    assert main(["denoise", "a.npy", "-o", "off.tif", "--no-repair"]) == 0
+    on, off = (tifffile.imread(name) for name in ("on.tif", "off.tif"))
+    assert abs((on - truth)[:, 20, 30].mean()) < 20 and (off - truth)[:, 20, 30].mean() > 300
+    assert n2v.read_record("on.tif")["repaired"] == [{"channel": 0, "hot_or_dead_pixels": 3}]
+    assert "repaired" not in n2v.read_record("off.tif")
+    (report,) = n2v.report(noisy, on, n2v.fit(noisy))
+    assert "3 hot or dead pixels" in str(report) and not report.concerns
+    np.testing.assert_allclose(n2v.denoise(noisy, strength=0), noisy, atol=1e-3)
