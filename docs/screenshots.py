@@ -7,10 +7,12 @@ from pathlib import Path
 from unittest.mock import patch
 
 import imagecodecs
+import napari
 import numpy as np
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication, QFileDialog
 from scipy import ndimage
+from skimage.feature import peak_local_max
 
 import napari_noise2vst as n2v
 from napari_noise2vst.gui.__main__ import open_demo
@@ -51,6 +53,24 @@ def in_imagej(path: Path) -> None:
         imagej.kill()
 
 
+def measure(viewer: napari.Viewer) -> None:
+    """Three regions on the sample's vesicles, with their traces."""
+    (denoising,) = viewer.window.dock_widgets.values()
+    viewer.window.remove_dock_widget(denoising)
+    del viewer.layers[6:]
+    for number, layer in enumerate(viewer.layers):
+        layer.visible = number > 2
+    _, dock = viewer.window.add_plugin_dock_widget("napari-noise2vst", "Measure")
+    viewer.layers.selection.active = dock.picker.image.value = viewer.layers[2]
+    QTest.qWait(500)
+    dock.draw.click()
+    shapes, smooth = dock.regions.value, ndimage.gaussian_filter(viewer.layers[2].data[6] * 1.0, 4)
+    for centre in peak_local_max(smooth, 25, num_peaks=3):
+        shapes.add_ellipses([centre, (7, 7)])
+    dock.measure.click()
+    wait_until(dock.save.isEnabled)
+
+
 def main() -> None:
     invented_structure()
     viewer = open_demo()
@@ -79,6 +99,8 @@ def main() -> None:
         with patch.object(QFileDialog, "getSaveFileName", return_value=(str(export), "")):
             panel.export.click()
         wait_until(form.denoise.isEnabled)
+        measure(viewer)
+        take("measured.png")
         viewer.close()
         in_imagej(export)
 

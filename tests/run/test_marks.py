@@ -88,3 +88,12 @@ def test_check_and_the_record_say_what_was_repaired_unless_it_is_turned_off(tmp_
     (report,) = n2v.report(noisy, on, n2v.fit(noisy))
     assert "3 hot or dead pixels" in str(report) and not report.concerns
     np.testing.assert_allclose(n2v.denoise(noisy, strength=0), noisy, atol=1e-3)
+
+
+def test_rows_that_a_registration_left_blank_are_filled_and_raise_no_concern():
+    noisy, truth = expose(still(12, SIDE), photons=10)
+    for frame, rows in enumerate(np.random.default_rng(0).integers(0, 3, (12, 9))):
+        noisy[frame, 8 + 17 * np.arange(9) + 3 * rows + frame % 3] = 0
+    result = n2v.denoise(noisy, vst := n2v.fit(noisy))
+    assert (result - truth)[noisy == 0].mean() == pytest.approx(0, abs=2)
+    assert n2v.report(noisy, result, vst)[0].concerns == ()

@@ -8,7 +8,8 @@ import faults
 import napari_noise2vst as n2v
 import photometry
 from exposures import SIDE, X, Y, cases, exposure, judged
-from napari_noise2vst.specimen import expose
+from napari_noise2vst.specimen import cells, expose
+from napari_noise2vst.steps import shapes
 from scenes import light, noisy_cells
 from verdicts import Verdicts
 
@@ -138,3 +139,17 @@ def test_every_input_that_once_failed_reaches_its_right_value(data):
 @pytest.mark.parametrize("number", [436, 451, 706, 849])
 def test_bright_grain_as_fine_as_a_pixel_is_not_taken_for_photons(number):
     assert judged(cases(1000)[number])[0] <= 1.02
+
+
+def test_the_events_of_a_line_scan_are_kept():
+    events = 0.3 * (np.random.default_rng(0).random((256, 1)) < 0.05)
+    noisy, truth = expose((0.1 + light()[70]) * (1 + events))
+    assert np.polyfit(truth.mean(1), n2v.denoise(noisy).mean(1), 1)[0] > 0.85
+
+
+def test_fibres_are_not_drawn_out_into_lines(monkeypatch):
+    noisy, _ = expose(cells(256)[0, 1], photons=8)
+    result = n2v.denoise(noisy, vst := n2v.fit(noisy))
+    monkeypatch.setattr(shapes, "lines", lambda noisy, *_: 0 * noisy)
+    added = np.abs(result - n2v.denoise(noisy, vst))
+    assert sum(np.sum(added.mean(axis) > 0.15) for axis in (0, 1)) <= 1

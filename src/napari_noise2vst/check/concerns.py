@@ -62,14 +62,19 @@ def in_what_was_removed(patches: Sequence[Floats], coarse_deviation: float) -> l
     return found
 
 
-def in_the_means(raw: Floats, denoised: Floats, background: float, noise: float) -> list[str]:
-    """`raw` and `denoised` are each plane's mean; `noise` is the deviation of a pixel."""
-    drift = (denoised - raw) / np.maximum(
-        np.abs(raw - background), _DRIFT_IN_NOISE / _DRIFT * noise
-    )
-    if not (moved := np.abs(drift) > _DRIFT).any():
+def drifts(raw: Floats, taken: Floats, background: float, noise: float) -> Floats:
+    """Each plane's change of light, where that matters; else 0.
+
+    `raw` and `taken` are its mean and that of what was removed; `noise` is a pixel's deviation.
+    """
+    drift = -taken / np.maximum(np.abs(raw - background), _DRIFT_IN_NOISE / _DRIFT * noise)
+    return np.where(np.abs(drift) > _DRIFT, drift, 0)
+
+
+def in_the_means(drift: Floats) -> list[str]:
+    if not drift.any():
         return []
-    where = f" in {moved.sum()} of {len(raw)} planes" if len(raw) > 1 else ""
+    where = f" in {np.count_nonzero(drift)} of {len(drift)} planes" if len(drift) > 1 else ""
     worst = drift[np.nanargmax(np.abs(drift))]
     return [
         f"The light above the background changed{where}, by up to {worst:+.0%}. Measure "

@@ -81,6 +81,19 @@ def _profiles(estimate: Estimate, transform: Transform) -> tuple[NoiseProfile, N
     return NoiseProfile(levels, np.sqrt(raw) * patches.unit), NoiseProfile(levels, rises)
 
 
+def _drifts(job: Job, tally: Tally, report: ChannelReport, background: float) -> Floats:
+    """Of each plane's light. What went with the camera's marks was none of it."""
+    channel, (counts, *sums) = report.channel, tally.sums[report.channel].planes.T
+    (raw, taken), noise = sums / np.maximum(counts, 1), report.noise_removed or 1.0
+    place = job.plan.reading.around(job.part).wanted
+    moved = np.flatnonzero(concerns.drifts(raw, taken, background, noise))
+    for number in moved.tolist() if job.repairs(channel) else ():
+        plane = job.stack.plane(channel, number)
+        before, after = job.survey.repaired(plane, place, job.transforms[channel])
+        taken[number] -= job.settings.strength * np.nanmean(before - after)
+    return concerns.drifts(raw, taken, background, noise)
+
+
 def _judged(
     report: ChannelReport, tally: Tally, job: Job
 ) -> Generator[Progress, None, ChannelReport]:
@@ -102,8 +115,7 @@ def _judged(
     excerpts = sorted(tally.excerpts[report.channel].values(), key=_contrast, reverse=True)
     shown = np.concatenate([one.denoised[np.isfinite(one.denoised)] for one in excerpts])
     background, *levels = np.quantile(shown if shown.size else 0, _CENTILES).tolist()
-    counts, *sums = tally.sums[report.channel].planes.T
-    raw, taken = sums / np.maximum(counts, 1)
+    counts = tally.sums[report.channel].planes[:, 0]
     found = []
     if strength:
         removed = [_removed(job, excerpt, transform) for excerpt in excerpts]
@@ -111,7 +123,7 @@ def _judged(
         found += concerns.in_the_fit(
             report.noise_removed / strength, _contrast(excerpts[0]), noise.is_doubtful, is_even
         )
-    found += concerns.in_the_means(raw, raw - taken, background, report.noise_removed or 1.0)
+    found += concerns.in_the_means(_drifts(job, tally, report, background))
     positions = tuple(map(stack.frame_position, apart))
     found += concerns.in_the_frames(positions, int(np.sum(counts > 0)), is_followed)
     gain, about_detail = _detail(job, excerpts[0])

@@ -20,8 +20,10 @@ _SPOT = (3.9, 4.9)  # The z from which a spot is given back in part, and whole.
 _ROUGH = (0.08, 0.16)  # The ground's deviation over the spot's height, up to which it is one.
 _WAVE_SIDE, _PEAK, _OVER_OTHERS = 32, 15.0, 12.0  # A peak's power over the noise's, and others'.
 _FEWEST_CYCLES, _LOST, _MEAN_OVER_GEOMETRIC = 2.5, 5.0, 1.78
-_LINE_CELLS, _LINE = 31, (3.9, 4.7)  # The z of what was removed, if that alone is to tell.
-_PLAIN_LINE, _DIMINISHED = (3.0, 4.0), (0.2, 1.0)  # That of the raw line, and then of the removed.
+_LINE_CELLS, _LINE = 31, (4.2, 5.2)  # The z of the raw line, or of what was removed along it.
+_DIMINISHED = (0.2, 1.0)  # That of the removed, once the raw line is plain.
+_AROUND, _MANY, _AMONG_MANY = 128, (1.3, 1.7), 2.5  # Lines; their mean square z; what that adds.
+_MOST_IN_A_CELL = 2.0  # Deviations.
 _ALONE = (1.0, 3.0)
 _GOES_ON = 8  # Cells, beyond those in which a line is plain.
 HALO = GRID * (_LINE_CELLS // 2 + _GOES_ON + 1)
@@ -128,19 +130,26 @@ def lines(noisy: Tensor, denoised: Tensor, deviation: Tensor, correlation: Corre
     """
     total, removed = torch.zeros_like(noisy), (noisy - denoised).mul_(deviation)
     for axis, lags in ((2, correlation.x), (1, correlation.y)):
-        across, length = 3 - axis, noisy.shape[axis]
+        across, length, shared = 3 - axis, noisy.shape[axis], max(1, 1 + 2 * sum(lags))
         padded = F.pad(noisy, (0, 0, 2, 2) if axis == 2 else (2, 2, 0, 0), mode="replicate")
         beside = sum(padded.narrow(across, at, noisy.shape[across]) for at in (0, 1, 3, 4))
         parts = torch.cat([(noisy - beside / 4).mul_(deviation), removed, deviation.square()])
         cells = F.pad(parts.transpose(axis, 2), (0, -length % GRID)).unflatten(2, (-1, GRID)).sum(3)
+        own, _, weights = cells.chunk(3)
+        # A line shows in all its cells, and a fibre that runs along it for a while in a few.
+        most = _MOST_IN_A_CELL * (weights * shared).sqrt()
+        own.clamp_(-most, most)
         sums = F.avg_pool1d(cells, _LINE_CELLS, 1, _LINE_CELLS // 2) * _LINE_CELLS
         contrast, taken, weights = sums.chunk(3)
-        chance = (weights.clamp_(min=1e-30) * max(1, 1 + 2 * sum(lags))).sqrt()
+        chance = (weights.clamp_(min=1e-30) * shared).sqrt()
         contrast, z = contrast / chance / 1.25**0.5, taken / chance
-        diminished = ramp(contrast.abs(), _PLAIN_LINE) * ramp(z * contrast.sign(), _DIMINISHED)
-        share = F.max_pool1d(
-            ramp(z.abs(), _LINE).maximum(diminished), 2 * _GOES_ON + 1, 1, _GOES_ON
+        # Among many plain lines, a doubtful one is likely to be real too.
+        usual = F.avg_pool1d(contrast.square().mT, 2 * _AROUND + 1, 1, _AROUND, False, False).mT
+        plainest = contrast.abs().maximum(z.abs()).add_(ramp(usual, _MANY), alpha=_AMONG_MANY)
+        share = ramp(plainest, _LINE) * ramp(z * contrast.sign(), _DIMINISHED).maximum(
+            ramp(z.abs(), _LINE)
         )
+        share = F.max_pool1d(share, 2 * _GOES_ON + 1, 1, _GOES_ON)
         rates = (taken / weights * share).repeat_interleave(GRID, 2)[..., :length]
         total.addcmul_(rates.transpose(axis, 2), deviation)
     return total

@@ -30,6 +30,7 @@ _NO_BASELINE = "Where the resting signal cannot be told from zero, there is no Î
 class _Measured:
     pointer: Pointer
     gauge: tasks.Gauge
+    channel: int  # Of the picked layer, where each is one.
 
 
 class MeasureDock(BaseDock):
@@ -146,6 +147,7 @@ class MeasureDock(BaseDock):
         denoised, vst = result.for_measuring() if result else (None, None)
         vst = vst or (workspace.loaded[1] if workspace.loaded else None)
         regions = region_layers.regions_of(layer, choice.layers[0], stack)
+        channel = choice.layers.index(self.picker.layer)
 
         def take(found: tuple[pd.DataFrame, tasks.Gauge]) -> None:
             table, gauge = found
@@ -155,7 +157,7 @@ class MeasureDock(BaseDock):
             pointer = Pointer(
                 self.viewer, layer, choice.layers[0], stack, self._choose, self._edited
             )
-            self._measured = _Measured(pointer, gauge)
+            self._measured = _Measured(pointer, gauge, channel)
             self.table.show_table(table)
             self._choose(chosen["label"].tolist() if len(chosen) else table["label"][:1].tolist())
             beside = f", with {result.name} beside it" if result and denoised is not None else ""
@@ -186,7 +188,8 @@ class MeasureDock(BaseDock):
 
     def _choose(self, labels: list[int]) -> None:
         if self._measured is not None:
-            self.table.choose(self._measured.pointer.rows_of(self.table.table, labels))
+            pointer, channel = self._measured.pointer, self._measured.channel
+            self.table.choose(pointer.rows_of(self.table.table, labels, channel))
 
     def _show_region(self) -> None:
         if self._measured is not None and len(chosen := self.table.chosen):

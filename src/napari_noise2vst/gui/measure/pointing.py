@@ -116,9 +116,9 @@ class Pointer:
             {self.along.upper(): np.clip(number, 0, self.stack.size(self.along.upper()) - 1)}
         )
 
-    def rows_of(self, table: pd.DataFrame, labels: list[int]) -> list[int]:
-        """For each label, its row that is nearest to the plane on screen."""
-        names = {
+    def rows_of(self, table: pd.DataFrame, labels: list[int], channel: int) -> list[int]:
+        """For each label, its row nearest to the plane on screen. `channel` is the layer's."""
+        names = {"channel": channel} | {
             "channel" if axis == "C" else axis.lower(): at for axis, at in self._position.items()
         }
         rows = np.flatnonzero(table["label"].isin(labels))

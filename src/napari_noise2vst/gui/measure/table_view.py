@@ -76,6 +76,8 @@ class TableView(QTableView):
         self._model.sort(self._across.sortIndicatorSection(), self._across.sortIndicatorOrder())
         # In a narrow dock, what is looked at first comes first.
         varying = [name for name in ("channel", "t", "z") if name in table and table[name].any()]
+        if "channel" in varying and "channel_name" in table:
+            varying[0] = "channel_name"
         names = [name for name in (*_FIRST[:2], *varying, *_FIRST[2:]) if name in table]
         for place, name in enumerate(names):
             self._across.moveSection(self._across.visualIndex(list(table).index(name)), place)
@@ -93,4 +95,5 @@ class TableView(QTableView):
             spans.select(index(row, 0), index(row, self._model.columnCount() - 1))
         self.selection.select(spans, QItemSelectionModel.SelectionFlag.ClearAndSelect)
         if rows:
-            self.scrollTo(index(rows[0], self._across.logicalIndex(0)))
+            first = index(rows[0], self._across.logicalIndex(0))
+            self.scrollTo(first, QTableView.ScrollHint.PositionAtCenter)

@@ -29,7 +29,7 @@ class TracePlot(Figure):
         self.lines = []
         for colour in COLOURS:
             band = self.panel.plot(pen=None), self.panel.plot(pen=None)
-            self.panel.addItem(pg.FillBetweenItem(*band, brush=f"{colour}35"))
+            self.panel.addItem(pg.FillBetweenItem(*band, brush=f"{colour}35"), ignoreBounds=True)
             raw, denoised = (
                 self.panel.plot(pen=pen(colour + shade, width=width))
                 for shade, width in (("a0", 1), ("", 2))
