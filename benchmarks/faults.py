@@ -96,7 +96,7 @@ def main(data: Path, verdicts: Verdicts) -> None:
     verdicts.check(
         "contrast of the dimmest nuclei, % kept",
         dim_nuclei(nuclei, n2v.denoise(nuclei.noisy)),
-        least=70,
+        least=75,
     )
 
 

@@ -12,7 +12,15 @@ from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.model import NoiseModel
 from napari_noise2vst.run import plan
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.steps import blending, changes, flux, levelling, shapes, significance
+from napari_noise2vst.steps import (
+    blending,
+    changes,
+    contrast,
+    flux,
+    levelling,
+    shapes,
+    significance,
+)
 from napari_noise2vst.steps.neighbours import Neighbour, of_neighbours
 from napari_noise2vst.steps.pipeline import Pipeline
 from napari_noise2vst.survey import registration
@@ -88,6 +96,13 @@ def test_shapes():
     image = torch.cat([NOISE, OTHER], 2)
     image[:, 20:60:8, 40:250] += torch.linspace(0.2, 0.8, 5)[:, None]
     assert_needs_its_halo(step, shapes.HALO, image, cut=256)
+
+
+def test_contrast():
+    def step(noisy, denoised):
+        return contrast.missing(noisy, denoised, 0 * noisy, 1)
+
+    assert_needs_its_halo(step, contrast.HALO, NOISE + OTHER, 0.7 * OTHER)
 
 
 def test_blending():

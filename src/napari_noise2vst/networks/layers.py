@@ -1,6 +1,6 @@
 """Layers and small operations on images that the networks and the steps share."""
 
-from functools import reduce
+from functools import lru_cache, reduce
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +30,33 @@ def cell_sums(images: Tensor) -> Tensor:
         images = F.pad(images, (0, -width % CELL, 0, -height % CELL))
     rows: Tensor = images.unflatten(-2, (-1, CELL)).sum(-2)
     return reduce(torch.add, (rows[..., n::CELL] for n in range(CELL)))
+
+
+def over_pixels(cells: Tensor, like: Tensor) -> Tensor:
+    """(N, h, w) `cells`, interpolated to the size of the images that they came from."""
+    enlarged: Tensor = F.interpolate(cells[None], scale_factor=float(CELL), mode="bilinear")[0]
+    return enlarged[:, : like.shape[-2], : like.shape[-1]]
+
+
+@lru_cache(maxsize=32)
+def _blur(size: int, width: float, device: torch.device) -> Tensor:
+    """A Gaussian as a matrix, cut off at 2.4 widths."""
+    apart = (torch.arange(size)[:, None] - torch.arange(size)).abs() * (CELL / width)
+    return torch.exp(-0.5 * apart**2).mul_(apart <= 2.4).to(device)
+
+
+def blurred_cells(cells: Tensor, width: float) -> Tensor:
+    """Sums under a Gaussian of height 1, whose `width` is in pixels."""
+    down, across = (_blur(size, width, cells.device) for size in cells.shape[1:])
+    return down @ cells @ across
+
+
+def binomial(images: Tensor, rounds: int) -> Tensor:
+    """Blurred, without a margin of `rounds` pixels."""
+    for axis in (1, 2) * 2 * rounds:
+        length = images.shape[axis] - 1
+        images = images.narrow(axis, 0, length) + images.narrow(axis, 1, length)
+    return images * 0.0625**rounds
 
 
 def add_blocks(total: Tensor, places: tuple[Tensor, ...], blocks: Tensor) -> None:

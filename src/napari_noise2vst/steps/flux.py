@@ -7,13 +7,11 @@ noise of a bead does not land on the background.
 """
 
 import math
-from functools import lru_cache
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import CELL, cell_sums
+from napari_noise2vst.networks.layers import CELL, blurred_cells, cell_sums, over_pixels
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.mosaics import PHASES
 from napari_noise2vst.steps.stabilising import Stabilised
@@ -25,25 +23,13 @@ _AROUND, _POWER = 7.0, 4  # The variance is a mean over this width, in which one
 # Predicted variances: that on an empty background, and that on a barely visible nucleus.
 _SURE, _UNSURE = 0.00215, 0.0085
 _BLOTCHY = 3.5  # They grow with this power of the noise's coarse deviation.
-_IN_A_SERIES = 0.85  # Of the share. The light of one plane is noisy; less would flatten transients.
+_IN_A_SERIES = 0.7  # Of the share. The light of one plane is noisy; less would flatten transients.
 _ROOM = 0.05  # Deviations to the nearest limit. Where there is no light, none can be taken.
-
-
-@lru_cache(maxsize=16)
-def _blur(size: int, width: float, device: torch.device) -> Tensor:
-    """A Gaussian as a matrix, cut off at 2.4 widths."""
-    apart = (torch.arange(size)[:, None] - torch.arange(size)).abs() * (CELL / width)
-    return torch.exp(-0.5 * apart**2).mul_(apart <= 2.4).to(device)
-
-
-def _blurred(cells: Tensor, width: float) -> Tensor:
-    down, across = (_blur(size, width, cells.device) for size in cells.shape[1:])
-    return down @ cells @ across
 
 
 def _rate(flux: Tensor, shares: Tensor, width: float) -> Tensor:
     """What each share receives when every cell's `flux` is spread over those around it."""
-    return _blurred(flux / _blurred(shares, width).clamp_(min=1e-25), width)
+    return blurred_cells(flux / blurred_cells(shares, width).clamp_(min=1e-25), width)
 
 
 def near_share(variance: Tensor, is_in_a_series: bool, coarse_deviation: float) -> Tensor:
@@ -54,7 +40,7 @@ def near_share(variance: Tensor, is_in_a_series: bool, coarse_deviation: float) 
     )
     pixels = torch.outer(rows, columns)[None].float()
     mean = cell_sums(variance) / pixels
-    mean = _blurred(mean**_POWER * pixels, _AROUND) / _blurred(pixels, _AROUND)
+    mean = blurred_cells(mean**_POWER * pixels, _AROUND) / blurred_cells(pixels, _AROUND)
     above = mean.log_() / _POWER - math.log(_SURE * coarse_deviation**_BLOTCHY)
     return above.div_(math.log(_UNSURE / _SURE)).clamp_(0, 1) * (
         _IN_A_SERIES if is_in_a_series else 1
@@ -77,8 +63,7 @@ def with_its_flux(
     claims = cell_sums(shares)
 
     def plus(result: Tensor, rate: Tensor) -> Tensor:
-        enlarged = F.interpolate(rate[None], scale_factor=float(CELL), mode="bilinear")[0]
-        return result.addcmul(enlarged[:, : raw.shape[1], : raw.shape[2]], shares).clamp_(*limits)
+        return result.addcmul(over_pixels(rate, raw), shares).clamp_(*limits)
 
     left = cell_sums(raw - denoised)
     rate = _rate(left, claims, _NEAR)

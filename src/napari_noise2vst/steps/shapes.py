@@ -12,8 +12,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.networks.layers import add_blocks, ramp
+from napari_noise2vst.networks.layers import add_blocks, binomial, ramp
 from napari_noise2vst.networks.table import GRID
+from napari_noise2vst.steps import contrast
 
 _REACH, _WIDTHS = 7, (0.8, 1.3, 2.0)  # Of a spot's window and its Gaussian, in pixels.
 _SPOT = (3.9, 4.9)  # The z from which a spot is given back in part, and whole.
@@ -26,7 +27,7 @@ _AROUND, _MANY, _AMONG_MANY = 128, (1.3, 1.7), 2.5  # Lines; their mean square z
 _MOST_IN_A_CELL = 2.0  # Deviations.
 _ALONE = (1.0, 3.0)
 _GOES_ON = 8  # Cells, beyond those in which a line is plain.
-HALO = GRID * (_LINE_CELLS // 2 + _GOES_ON + 1)
+HALO = max(GRID * (_LINE_CELLS // 2 + _GOES_ON + 1), _WAVE_SIDE + contrast.HALO)
 
 
 @lru_cache(maxsize=16)
@@ -43,20 +44,12 @@ def _spot_tables(correlation: Correlation, device: torch.device) -> tuple[Tensor
     return tuple(torch.tensor(one, dtype=torch.float32, device=device) for one in parts)
 
 
-def _blurred(images: Tensor, rounds: int, step: int = 1) -> Tensor:
-    """By a binomial, which leaves out a margin of `rounds` times `step`."""
-    for axis in (1, 2) * 2 * rounds:
-        length = images.shape[axis] - step
-        images = images.narrow(axis, 0, length) + images.narrow(axis, step, length)
-    return images * 0.0625**rounds
-
-
 def spots(noisy: Tensor, denoised: Tensor, correlation: Correlation) -> Tensor:
     """Those that stand on smooth ground; in a texture, a bump is no object of its own."""
     shapes, fits, errors, ring = _spot_tables(correlation, noisy.device)
     side, margin = 2 * _REACH + 1, (_REACH,) * 4
     raw, smooth = (F.pad(one, margin, mode="replicate") for one in (noisy, denoised))
-    fine = _blurred(raw, 3)
+    fine = binomial(raw, 3)
     ground = (fine[:, :-8, 4:-4] + fine[:, 8:, 4:-4]).maximum(
         fine[:, 4:-4, :-8] + fine[:, 4:-4, 8:]
     )
@@ -140,13 +133,13 @@ def lines(noisy: Tensor, denoised: Tensor, deviation: Tensor, correlation: Corre
         most = _MOST_IN_A_CELL * (weights * shared).sqrt()
         own.clamp_(-most, most)
         sums = F.avg_pool1d(cells, _LINE_CELLS, 1, _LINE_CELLS // 2) * _LINE_CELLS
-        contrast, taken, weights = sums.chunk(3)
+        raw, taken, weights = sums.chunk(3)
         chance = (weights.clamp_(min=1e-30) * shared).sqrt()
-        contrast, z = contrast / chance / 1.25**0.5, taken / chance
+        raw, z = raw / chance / 1.25**0.5, taken / chance
         # Among many plain lines, a doubtful one is likely to be real too.
-        usual = F.avg_pool1d(contrast.square().mT, 2 * _AROUND + 1, 1, _AROUND, False, False).mT
-        plainest = contrast.abs().maximum(z.abs()).add_(ramp(usual, _MANY), alpha=_AMONG_MANY)
-        share = ramp(plainest, _LINE) * ramp(z * contrast.sign(), _DIMINISHED).maximum(
+        usual = F.avg_pool1d(raw.square().mT, 2 * _AROUND + 1, 1, _AROUND, False, False).mT
+        plainest = raw.abs().maximum(z.abs()).add_(ramp(usual, _MANY), alpha=_AMONG_MANY)
+        share = ramp(plainest, _LINE) * ramp(z * raw.sign(), _DIMINISHED).maximum(
             ramp(z.abs(), _LINE)
         )
         share = F.max_pool1d(share, 2 * _GOES_ON + 1, 1, _GOES_ON)
@@ -173,5 +166,7 @@ def give_back(
         denoised.addcmul_(
             spots(noisy, before, correlation) + waves(noisy, before, correlation), alone
         )
+        coarse = correlation.coarse_deviation
+        denoised.addcmul_(contrast.missing(noisy, denoised, variance, coarse), alone)
     denoised += lines(noisy, before, deviation, correlation)
     variance.add_(before.sub_(denoised).square_()).clamp_(max=1)
