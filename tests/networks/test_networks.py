@@ -115,6 +115,21 @@ def test_a_card_that_does_not_work_is_passed_over_with_the_reason(monkeypatch, c
         choose_device("cuda")
 
 
+@pytest.mark.parametrize(("wrong", "chosen"), [(None, "mps"), (0, "cpu"), (1, "cpu")])
+def test_a_card_must_agree_with_the_cpu_forwards_and_backwards(wrong, chosen, monkeypatch):
+    def on_a_card(device, trial=devices._trial):
+        right = trial(torch.device("cpu"))
+        return [
+            one * (1.1 if (device.type, n) == ("mps", wrong) else 1) for n, one in enumerate(right)
+        ]
+
+    monkeypatch.setattr(devices, "_is_present", lambda device: device.type != "cuda")
+    monkeypatch.setattr(devices, "_trial", on_a_card)
+    monkeypatch.setattr(devices, "_fault", devices._fault.__wrapped__)
+    with torch.inference_mode():
+        assert choose_device("auto").type == chosen
+
+
 def test_a_process_that_chose_its_own_precision_still_works_and_keeps_it(request):
     for layer, chosen in ((torch.backends.cudnn.conv, "tf32"), (torch.backends.cudnn.rnn, "ieee")):
         request.addfinalizer(partial(setattr, layer, "fp32_precision", layer.fp32_precision))

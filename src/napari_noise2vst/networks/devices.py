@@ -11,9 +11,21 @@ from functools import cache
 import torch
 
 from napari_noise2vst.errors import InputError
+from napari_noise2vst.networks import weights
+from napari_noise2vst.networks.builtin import BuiltinNetwork
+from napari_noise2vst.networks.table import DEFAULT, NETWORKS
+from napari_noise2vst.support.progress import finish
 
 # cuDNN's flags are the whole process's, and two threads on MPS at once can abort it.
 _gpu = threading.RLock()
+_AGREES_WITHIN = 0.02
+
+
+def placed(network: torch.nn.Module, device: torch.device) -> torch.nn.Module:
+    """Frozen, on the device. MPS has given wrong values with weights that are not contiguous."""
+    layout = torch.contiguous_format if device.type == "mps" else torch.channels_last
+    network.to(device, memory_format=layout)  # type: ignore[call-overload]
+    return network.requires_grad_(False).eval()
 
 
 def _is_present(device: torch.device) -> bool:
@@ -22,18 +34,32 @@ def _is_present(device: torch.device) -> bool:
     return device.type == "cpu" or torch.backends.mps.is_available()
 
 
+def _trial(device: torch.device) -> list[torch.Tensor]:
+    """The built-in network on one tile: its result, and the gradient that a fit would need."""
+    row = NETWORKS[DEFAULT]
+    tile = torch.randn(1, 1, 64, 64, generator=torch.Generator().manual_seed(0), device="cpu")
+    with torch.inference_mode(False), torch.enable_grad(), repeatable(device):
+        network = placed(weights.build(row, finish(weights.locate(row, None))), device)
+        assert isinstance(network, BuiltinNetwork)
+        tile = tile.to(device).clone().requires_grad_()
+        result, _ = network(tile, network.encode(tile.new_zeros(1, 4)))
+        (gradient,) = torch.autograd.grad((result - tile).square().sum(), tile)
+    return [one.detach().cpu() for one in (result, gradient)]
+
+
 @cache
 def _fault(device: torch.device) -> str | None:
     """Why a GPU cannot be used. torch counts cards that its build has no code for."""
     if device.type == "cpu":
         return None
     try:
-        with _gpu, warnings.catch_warnings(action="ignore"):
-            ones = torch.ones(1, 1, 3, 3, device=device)
-            total = torch.nn.functional.conv2d(ones, ones).item()
+        with warnings.catch_warnings(action="ignore"):
+            found = _trial(device)
     except (RuntimeError, AssertionError) as error:
         return str(error).strip().splitlines()[0]
-    return None if total == 9 else "it computes wrong values"
+    pairs = zip(found, _trial(torch.device("cpu")), strict=True)
+    agrees = all((own - right).norm() < _AGREES_WITHIN * right.norm() for own, right in pairs)
+    return None if agrees else "it computes wrong values"
 
 
 @cache
@@ -114,7 +140,8 @@ def repeatable(device: torch.device) -> Iterator[None]:
 @cache
 def has_bfloat16() -> bool:
     """Whether the processor computes in bfloat16 itself. Emulated, it is slower than float32."""
-    return bool(torch.cpu._is_avx512_bf16_supported() and torch.backends.mkldnn.is_available())
+    is_supported = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # It is private.
+    return bool(is_supported() and torch.backends.mkldnn.is_available())
 
 
 def reduced_precision(device: torch.device) -> torch.autocast:

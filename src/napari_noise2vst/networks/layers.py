@@ -23,13 +23,20 @@ def halved(images: Tensor) -> Tensor:
     return (rows[..., ::2] + rows[..., 1::2]).mul_(0.25)
 
 
+def run_sums(images: Tensor, axis: int, length: int = CELL) -> Tensor:
+    """The sum of each `length` pixels along one of the last two axes; the last may be fewer."""
+    is_along_rows = axis % images.ndim == images.ndim - 1
+    if rest := -images.shape[axis] % length:
+        images = F.pad(images, (0, rest) if is_along_rows else (0, 0, 0, rest))
+    if is_along_rows:
+        return reduce(torch.add, (images[..., n::length] for n in range(length)))
+    sums: Tensor = images.unflatten(-2, (-1, length)).sum(-2)
+    return sums
+
+
 def cell_sums(images: Tensor) -> Tensor:
     """The sum of each `CELL` x `CELL` block, of which the last may be smaller."""
-    height, width = images.shape[-2:]
-    if height % CELL or width % CELL:
-        images = F.pad(images, (0, -width % CELL, 0, -height % CELL))
-    rows: Tensor = images.unflatten(-2, (-1, CELL)).sum(-2)
-    return reduce(torch.add, (rows[..., n::CELL] for n in range(CELL)))
+    return run_sums(run_sums(images, -2), -1)
 
 
 def over_pixels(cells: Tensor, like: Tensor) -> Tensor:

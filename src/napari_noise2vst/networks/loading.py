@@ -10,7 +10,7 @@ import torch
 from napari_noise2vst.networks import weights
 from napari_noise2vst.networks.builtin import BuiltinNetwork
 from napari_noise2vst.networks.contract import Denoiser, PublishedDenoiser
-from napari_noise2vst.networks.devices import choose_device, repeatable
+from napari_noise2vst.networks.devices import choose_device, placed, repeatable
 from napari_noise2vst.networks.estimator import NoiseEstimator
 from napari_noise2vst.networks.table import DEFAULT, ESTIMATOR, Network, network_for
 from napari_noise2vst.support.progress import Progress, finish, stop_if_signalled
@@ -21,10 +21,7 @@ _loading = threading.RLock()
 @lru_cache(maxsize=6)
 def _load(row: Network, path: Path, modified: int, device: torch.device) -> Denoiser:
     with torch.inference_mode(False), repeatable(device):
-        network = weights.build(row, path).requires_grad_(False).eval()
-        # MPS has given wrong values with weights that are not contiguous.
-        layout = torch.contiguous_format if device.type == "mps" else torch.channels_last
-        network.to(device, memory_format=layout)  # type: ignore[call-overload]
+        network = placed(weights.build(row, path), device)
     if row.largest_sigma is None:
         assert isinstance(network, BuiltinNetwork)
         return Denoiser(network, device, row)

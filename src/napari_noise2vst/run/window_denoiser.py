@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -138,6 +138,8 @@ class WindowDenoiser:
                 for n, plane in enumerate(alike):
                     own = ready[n : n + 1]
                     present = _present(own) if plan.series or plan.is_rgb else None
+                    if plan.series:  # Many wait as neighbours, and those need only `noisy`.
+                        own = replace(own, raw=own.raw.new_empty(0), working=own.raw.new_empty(0))
                     self._ready[plane] = _Ready(own, present)
 
         new = [plane for plane in needed if plane not in self._ready]
@@ -182,6 +184,12 @@ class WindowDenoiser:
         expected[:, 0] += (usual.origin - own.origin) / own.unit
         return expected.to(self.device)
 
+    def _whole(self, plane: Plane, parcel: Parcel) -> Stabilised:
+        if not self.plan.series:
+            return self._ready[plane].plane
+        raw, working, _ = self._pipelines[plane].stabiliser.upload(parcel[plane].rectangle[None])
+        return replace(self._ready[plane].plane, raw=raw, working=working)
+
     def _outputs(
         self, window: Window, parcel: Parcel, colours: Mapping[Plane, list[OtherColour]]
     ) -> dict[str, Tensor]:
@@ -189,7 +197,7 @@ class WindowDenoiser:
         axes = [[self._neighbours(plane, axis) for plane in colours] for axis in plan.series]
         place, expected = region.within(window)[1], self._expected(list(colours), parcel)
         outputs = self._pipelines[first].denoise(
-            Stabilised.joined([self._ready[plane].plane for plane in colours]),
+            Stabilised.joined([self._whole(plane, parcel) for plane in colours]),
             self._denoiser(plan.settings.denoiser, len(colours[first]) == table.RGB - 1),
             Neighbourhood(axes, list(colours.values()), plan.sample_of(first)),
             place,

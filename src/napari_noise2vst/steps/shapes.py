@@ -13,21 +13,15 @@ from torch.nn import functional as F
 
 from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.networks.layers import add_blocks, binomial, ramp
-from napari_noise2vst.networks.table import GRID
-from napari_noise2vst.steps import contrast
+from napari_noise2vst.steps import contrast, lines
 
 _REACH, _WIDTHS = 7, (0.8, 1.3, 2.0)  # Of a spot's window and its Gaussian, in pixels.
 _SPOT = (3.9, 4.9)  # The z from which a spot is given back in part, and whole.
 _ROUGH = (0.08, 0.16)  # The ground's deviation over the spot's height, up to which it is one.
 _WAVE_SIDE, _PEAK, _OVER_OTHERS = 32, 15.0, 12.0  # A peak's power over the noise's, and others'.
 _FEWEST_CYCLES, _LOST, _MEAN_OVER_GEOMETRIC = 2.5, 5.0, 1.78
-_LINE_CELLS, _LINE = 31, (4.2, 5.2)  # The z of the raw line, or of what was removed along it.
-_DIMINISHED = (0.2, 1.0)  # That of the removed, once the raw line is plain.
-_AROUND, _MANY, _AMONG_MANY = 128, (1.3, 1.7), 2.5  # Lines; their mean square z; what that adds.
-_MOST_IN_A_CELL = 2.0  # Deviations.
 _ALONE = (1.0, 3.0)
-_GOES_ON = 8  # Cells, beyond those in which a line is plain.
-HALO = max(GRID * (_LINE_CELLS // 2 + _GOES_ON + 1), _WAVE_SIDE + contrast.HALO)
+HALO = max(lines.HALO, _WAVE_SIDE + contrast.HALO)
 
 
 @lru_cache(maxsize=16)
@@ -103,9 +97,12 @@ def waves(noisy: Tensor, denoised: Tensor, correlation: Correlation) -> Tensor:
     raw, removed = F.pad(noisy, padding, mode="replicate"), F.pad(noisy - denoised, padding)
     total = torch.zeros_like(raw)
     raw, removed = (one.unfold(1, side, step).unfold(2, side, step) for one in (raw, removed))
-    # Only a wave that was diminished matters, which spares most blocks a closer look.
-    lost = _power(torch.fft.rfft2(removed * window)).mul_(weights[:, : step + 1])
-    chosen = (lost.amax((3, 4)) > _LOST).nonzero(as_tuple=True)
+    # Only a plain wave that was diminished matters, which spares most blocks a closer look.
+    plain, lost = (
+        _power(torch.fft.rfft2(one)).mul_(weights[:, : step + 1])
+        for one in ((raw - raw.mean((3, 4), keepdim=True)).mul_(window), removed * window)
+    )
+    chosen = (plain.div_(_PEAK).minimum(lost.div_(_LOST)).amax((3, 4)) > 1).nonzero(as_tuple=True)
     if len(chosen[0]):
         own = raw[chosen]
         power = _power(torch.fft.fft2((own - own.mean((1, 2), keepdim=True)) * window))
@@ -114,38 +111,6 @@ def waves(noisy: Tensor, denoised: Tensor, correlation: Correlation) -> Tensor:
         spectra = torch.fft.fft2(removed[chosen] * window) * (near @ peaks.float() @ near > 0)
         add_blocks(total, chosen, torch.fft.ifft2(spectra).real * window)
     return total[:, step : step + height, step : step + width]
-
-
-def lines(noisy: Tensor, denoised: Tensor, deviation: Tensor, correlation: Correlation) -> Tensor:
-    """Along rows and columns, such as the events of a line scan.
-
-    Pixels count by their noise's `deviation`, which keeps a line's light where it is bright.
-    """
-    total, removed = torch.zeros_like(noisy), (noisy - denoised).mul_(deviation)
-    for axis, lags in ((2, correlation.x), (1, correlation.y)):
-        across, length, shared = 3 - axis, noisy.shape[axis], max(1, 1 + 2 * sum(lags))
-        padded = F.pad(noisy, (0, 0, 2, 2) if axis == 2 else (2, 2, 0, 0), mode="replicate")
-        beside = sum(padded.narrow(across, at, noisy.shape[across]) for at in (0, 1, 3, 4))
-        parts = torch.cat([(noisy - beside / 4).mul_(deviation), removed, deviation.square()])
-        cells = F.pad(parts.transpose(axis, 2), (0, -length % GRID)).unflatten(2, (-1, GRID)).sum(3)
-        own, _, weights = cells.chunk(3)
-        # A line shows in all its cells, and a fibre that runs along it for a while in a few.
-        most = _MOST_IN_A_CELL * (weights * shared).sqrt()
-        own.clamp_(-most, most)
-        sums = F.avg_pool1d(cells, _LINE_CELLS, 1, _LINE_CELLS // 2) * _LINE_CELLS
-        raw, taken, weights = sums.chunk(3)
-        chance = (weights.clamp_(min=1e-30) * shared).sqrt()
-        raw, z = raw / chance / 1.25**0.5, taken / chance
-        # Among many plain lines, a doubtful one is likely to be real too.
-        usual = F.avg_pool1d(raw.square().mT, 2 * _AROUND + 1, 1, _AROUND, False, False).mT
-        plainest = raw.abs().maximum(z.abs()).add_(ramp(usual, _MANY), alpha=_AMONG_MANY)
-        share = ramp(plainest, _LINE) * ramp(z * raw.sign(), _DIMINISHED).maximum(
-            ramp(z.abs(), _LINE)
-        )
-        share = F.max_pool1d(share, 2 * _GOES_ON + 1, 1, _GOES_ON)
-        rates = (taken / weights * share).repeat_interleave(GRID, 2)[..., :length]
-        total.addcmul_(rates.transpose(axis, 2), deviation)
-    return total
 
 
 def give_back(
@@ -168,5 +133,5 @@ def give_back(
         )
         coarse = correlation.coarse_deviation
         denoised.addcmul_(contrast.missing(noisy, denoised, variance, coarse), alone)
-    denoised += lines(noisy, before, deviation, correlation)
+    denoised += lines.missing(noisy, before, deviation, correlation)
     variance.add_(before.sub_(denoised).square_()).clamp_(max=1)

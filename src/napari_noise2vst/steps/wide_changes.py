@@ -43,5 +43,5 @@ class WideChanges:
         return cls(maps, amounts, slow * F.max_pool2d(ramp(z, _SIGNIFICANT)[None], 3, 1, 1))
 
     def frames(self, which: slice) -> Tensor:
-        slow = F.interpolate(self.slow[None, which], scale_factor=_CELL, mode="bilinear")[0]
-        return slow + torch.tensordot(self.amounts[which], self.maps, 1)
+        slow: Tensor = F.interpolate(self.slow[None, which], scale_factor=_CELL, mode="bilinear")[0]
+        return slow.add_(torch.tensordot(self.amounts[which], self.maps, 1))

@@ -8,6 +8,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 _PAUSES = (0.05, 0.2, 0.5, 1, 2)  # Seconds. A virus scanner holds a new file for a moment.
@@ -65,7 +66,8 @@ def _kept_beside(draft: Path, target: Path) -> Path:
     try:
         draft.replace(other)
     except OSError:  # It is the draft that is held, which can still be read.
-        (shutil.copytree if draft.is_dir() else shutil.copyfile)(draft, other)
+        copy_store = partial(shutil.copytree, copy_function=shutil.copyfile)
+        (copy_store if draft.is_dir() else shutil.copyfile)(draft, other)
     return other
 
 

@@ -65,9 +65,10 @@ def shifts_of(spectra: Sequence[Tensor], shape: tuple[int, int], deviation: floa
         shifts, sharpness = np.array(found).transpose(1, 0, 2)
         shifts -= np.median(shifts, 0)
         if np.mean((shifts * sharpness) ** 2) < _MOVING or np.mean(shifts**2) < _LEAST_SHIFT**2:
-            return np.zeros_like(shifts)
+            return np.zeros((count, 2))
         total = _sum(spectra, shifts, shape)
     noise = float(filters.band.square().mean() * filters.taper.square().sum()) * deviation**2 / 4
     differing = np.mean(list(map(_power, spectra))) - _power(unmoved / count) - noise
     # Cells that move or fire also draw the peak aside, but then little is explained by it.
-    return shifts * bool(_power(total / count) - _power(unmoved / count) > _EXPLAINED * differing)
+    is_explained = _power(total / count) - _power(unmoved / count) > _EXPLAINED * differing
+    return shifts if is_explained else np.zeros_like(shifts)

@@ -6,7 +6,7 @@ these marks is the specimen's, and stays.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from scipy.ndimage import correlate1d, gaussian_filter
@@ -27,7 +27,7 @@ _DEVIATIONS_IN_MAD = 1.4826
 def cells_of(plane: Floats) -> Floats:
     """The means of short runs along each row."""
     whole = plane[:, : plane.shape[1] // _CELL * _CELL]
-    return np.asarray(whole.reshape(len(plane), -1, _CELL).mean(2), float)
+    return np.asarray(sum(whole[:, n::_CELL] for n in range(_CELL)) / _CELL, float)
 
 
 def _split(cells: Floats) -> list[Floats]:
@@ -80,19 +80,30 @@ class _Band:
 class Rows:
     """The evidence in one plane."""
 
-    bands: list[_Band]
+    cells: Floats
     levels: Floats
+    variances: Floats  # Of the pixels, at the `levels` of the cells.
 
-    @classmethod
-    def of(cls, cells: Floats, levels: Floats, variances: Floats) -> "Rows":
-        """`variances` are those of the pixels, at the `levels` of the cells."""
-        noise = np.nan_to_num(variances / _CELL, nan=1).clip(1e-30)
-        parts = zip(_split(cells), _shares(), range(_BANDS), strict=True)
-        return cls([_Band.of(band, noise * share, n) for band, share, n in parts], levels)
+    @cached_property
+    def _parts(self) -> list[Floats]:
+        return _split(self.cells)
+
+    def _band(self, octave: int) -> _Band:
+        noise = np.nan_to_num(self.variances / _CELL, nan=1).clip(1e-30)
+        return _Band.of(self._parts[octave], noise * _shares()[octave], octave)
+
+    @cached_property
+    def finest(self) -> _Band:
+        """It alone tells most planes to be clean."""
+        return self._band(0)
+
+    @cached_property
+    def bands(self) -> list[_Band]:
+        return [self.finest, *map(self._band, range(1, _BANDS))]
 
     def responses(self) -> Floats:
         """How each half's darker and brighter cells follow the other half."""
-        band, found = self.bands[0], np.zeros(2)
+        band, found = self.finest, np.zeros(2)
         halves, middle = band.halves(), self.levels.shape[1] // 2
         for side, other in zip((np.s_[:, :middle], np.s_[:, middle:]), halves[::-1], strict=True):
             ranks, chosen = self.levels[side].argsort(1).argsort(1), np.zeros_like(self.levels)
@@ -116,23 +127,27 @@ class Rows:
 
 
 def _is_periodic(planes: Sequence[Rows]) -> bool:
-    means = np.nan_to_num([rows.bands[0].means() for rows in planes])
+    means = np.nan_to_num([rows.finest.means() for rows in planes])
     powers = np.sort(np.abs(np.fft.rfft(means * np.hanning(means.shape[1]))) ** 2)
     return bool(powers[:, -4:].sum() > _PERIODIC * powers.sum())
 
 
+def _powers(bands: Sequence[_Band]) -> tuple[float, float, int]:
+    """That of the sum of the rows' halves, and of their difference; and the rows."""
+    left, right = np.hstack([band.halves() for band in bands])
+    known = int(np.isfinite(left + right).sum())
+    return _scatter(left + right) ** 2, _scatter(left - right) ** 2, known
+
+
 def power_of(planes: Sequence[Rows]) -> float:
     """The variance of the camera's offsets in these planes; 0 unless they are significant."""
-    powers, ratios = [], []
-    for octave, share in enumerate(_shares()[:3]):
-        left, right = np.hstack([rows.bands[octave].halves() for rows in planes])
-        together, apart = _scatter(left + right) ** 2, _scatter(left - right) ** 2
-        powers.append((together - apart) / 4 / share)
-        ratios.append(together / apart if apart else 1)
-    error = 4 / np.sqrt(np.isfinite(left + right).sum() + 1)
-    if ratios[0] < max(np.exp(_SIGNIFICANT * error), (1 + _WORTH_IT) / (1 - _WORTH_IT)):
+    together, apart, count = _powers([rows.finest for rows in planes])
+    least = max(np.exp(_SIGNIFICANT * 4 / np.sqrt(count + 1)), (1 + _WORTH_IT) / (1 - _WORTH_IT))
+    if not together > least * apart > 0:
         return 0.0
+    found = (_powers([rows.bands[octave] for rows in planes]) for octave in range(3))
+    powers = [(one[0] - one[1]) / 4 / share for one, share in zip(found, _shares(), strict=False)]
     dark, bright = np.sum([rows.responses() for rows in planes], 0)
     is_additive = dark / _ADDITIVE < bright < dark * _ADDITIVE
     is_white = max(powers[1:]) < _MOST_UNLIKE * powers[0] and powers[0] < _MOST_UNLIKE * powers[1]
-    return powers[0] if is_additive and is_white and not _is_periodic(planes) else 0.0
+    return float(powers[0]) if is_additive and is_white and not _is_periodic(planes) else 0.0

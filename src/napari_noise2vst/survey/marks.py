@@ -42,8 +42,9 @@ class Correction:
         """To the rectangle at that `place`."""
         (rows, columns), (down, across) = place, self.offsets
         pixels = raw.astype(np.promote_types(raw.dtype, np.float32))
-        is_measured = ~np.isin(raw, self.untouched)
-        np.subtract(pixels, down[rows, None] + across[columns], out=pixels, where=is_measured)
+        if down.any() or across.any():
+            offsets = np.add.outer(down[rows], across[columns], dtype=pixels.dtype)
+            np.subtract(pixels, offsets, out=pixels, where=~np.isin(raw, self.untouched))
         blank = self.blank_rows - rows.start
         blank = blank[(blank > 0) & (blank < len(raw) - 1)]
         pixels[blank] = (pixels[blank - 1] + pixels[blank + 1]) / 2
@@ -83,10 +84,14 @@ class Marks:
     def differ_by_plane(self) -> bool:
         return any(self.powers) or self.has_blank_rows
 
+    def _is_padding(self, raw: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.zeros(raw.shape, bool) if self.padding is None else raw == self.padding
+
     def measured(self, raw: NDArray[Any]) -> Floats:
         """Less the origin, and NaN where nothing was measured."""
-        pixels: NDArray[Any] = np.subtract(raw, self.origin, dtype=float).astype(np.float32)
-        pixels[np.isinf(pixels) | (raw == self.padding)] = np.nan
+        exact = np.promote_types(raw.dtype, np.float32)
+        pixels: NDArray[Any] = np.subtract(raw, self.origin, dtype=exact).astype(np.float32)
+        pixels[np.isinf(pixels) | self._is_padding(raw)] = np.nan
         return pixels
 
     def evidence(self, pixels: Floats, line: int, count: int = 1) -> Rows:
@@ -94,11 +99,11 @@ class Marks:
         cells = cells_of(pixels.T if line else pixels)
         levels = uniform_filter1d(np.nan_to_num(cells), 9, 0)
         variances = self.noise.stabilised_variance(self.origin + levels) / count
-        return Rows.of(cells - self.usual[line], levels, variances)
+        return Rows(cells - self.usual[line], levels, variances)
 
     def blank_rows(self, raw: NDArray[Any]) -> NDArray[np.intp]:
         """Single ones, as are left where lines were moved to undo motion."""
-        blank = np.all(raw == self.padding, 1)
+        blank = np.asarray(self._is_padding(raw).all(1))
         return 1 + np.flatnonzero(blank[1:-1] & ~blank[:-2] & ~blank[2:])
 
     def correction(self, raw: NDArray[Any] | None) -> Correction:
