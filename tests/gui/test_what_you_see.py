@@ -16,7 +16,8 @@ from examples import contents
 from napari_noise2vst.cli import main
 from napari_noise2vst.gui.plots import VIEWS
 from napari_noise2vst.run import storage
-from scenes import noisy_cells, noisy_stack
+from napari_noise2vst.specimen import expose
+from scenes import gain_db, light, noisy_cells, noisy_stack
 
 STACK = noisy_stack(10)
 
@@ -282,3 +283,26 @@ def test_the_test_on_my_image_says_how_faint_and_enters_the_methods(user):
     found = user.form.test.curves["spots", "found"].yData
     assert found[0] < 90 < found[-1] and "times the noise" in user.form.test.sentence.text()
     assert methods(user).endswith(user.form.test.sentence.text())
+
+
+def test_files_that_were_opened_as_channels_stay_together_in_colour(user, tmp_path):
+    paths = [tmp_path / f"wf_channel{n}.npy" for n in range(3)]
+    for number, path in enumerate(paths):
+        np.save(path, noisy_stack(9, seed=number) * (1 + number))
+    user.viewer.open(paths, stack=True)
+    user.settle()
+    user.click(user.picker.in_colour)
+    for layer in list(user.viewer.layers):
+        user.viewer.layers.selection.active = layer
+        assert user.picker.choice().layers == list(user.viewer.layers)
+
+
+def test_one_best_image_of_a_still_series_is_added_and_exported(user, tmp_path):
+    noisy, truth = expose(np.broadcast_to(light()[:96, :96], (9, 96, 96)))
+    user.viewer.add_image(noisy)
+    user.denoise()
+    user.click(user.panel.best_image)
+    user.settle()
+    best = user.viewer.layers[-1].data
+    assert gain_db(best, noisy.mean(0), truth[0]) > 2
+    np.testing.assert_array_equal(exported(user, tmp_path), best)

@@ -106,7 +106,7 @@ class TransformPlot(Figure):
         self.histogram = self.panel.plot(fillLevel=0, fillBrush=f"{GREY}55", pen=None)
         self.curve = self.panel.plot(pen=pen(BLUE, width=3), antialias=True, symbolBrush=BLUE)
         self.start = self.panel.plot(pen=pen(ORANGE, Qt.PenStyle.DashLine, 1.5), antialias=True)
-        self.setMinimumHeight(170)
+        self.setMinimumHeight(140)
         self.show_learned(None)
 
     def show_view(self, view: str) -> None:
@@ -164,7 +164,7 @@ class NoisePlot(Figure):
             "Noise against brightness, each curve divided by its own middle value. "
             "The transform should make it flat.",
         )
-        self.add_legend((5, 0), 2)
+        self.add_legend((5, 1), 2)
         self.recorded, self.evened = (
             self.panel.plot(name=name, pen=pen(colour), antialias=True)
             for name, colour in (("raw", ORANGE), ("transformed", BLUE))

@@ -168,7 +168,7 @@ class ResultActions:
         def take(best: tasks.Best) -> None:
             result.show_only([])
             add_best_image(self._viewer, result, best)
-            self._activity.end("One best image of the series, where its first frame is.")
+            self._activity.end("One best image of the series. Export now writes it.")
 
         self.stop_comparing()
         self._activity.start(tasks.best_image(result.prepared, result.settings), take)

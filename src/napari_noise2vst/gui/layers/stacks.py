@@ -104,7 +104,7 @@ def fellow_channels(headers: Sequence[Header], likely: Sequence[bool], picked: i
         header = headers[index]
         if header.series == own.series and header.channel is not None:
             chosen.setdefault(header.channel, index)
-        elif likely[index] and header.series in (own.series, None):
+        elif likely[index] and (own.series is None or header.series in (own.series, None)):
             chosen[index,] = index
     return sorted(chosen.values())
 
