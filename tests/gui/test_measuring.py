@@ -10,6 +10,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QGuiApplication
 
 import napari_noise2vst as n2v
+from napari_noise2vst.image.calibration import typed_steps
 from scenes import noisy_cells, noisy_stack
 
 MOVIE = noisy_stack(12)
@@ -117,3 +118,43 @@ def test_a_long_measurement_is_cancelled_and_the_dock_fits(user, dock):
     user.stops()
     assert not len(dock.table.table) and dock.measure.isEnabled() and not dock.save.isEnabled()
     assert dock.widget().minimumSizeHint().height() < 600
+
+
+@pytest.mark.parametrize("axes", ["TCYX", "ZCYX"])
+def test_labels_without_channels_are_not_laid_across_them(user, dock, axes):
+    image, labels = noisy_stack(4, 2), np.array([np.roll(LABELS, 3 * n, 1) for n in range(4)])
+    user.viewer.add_image(image, axis_labels=list(axes.lower()))
+    user.viewer.add_labels(labels)
+    pd.testing.assert_frame_equal(measured(user, dock), n2v.measure(image, labels, axes=axes))
+
+
+def test_the_table_follows_the_pixel_size_and_an_undo(user, dock):
+    def settled():
+        user.until(lambda: not dock.save.isEnabled())
+        user.until(dock.save.isEnabled)
+        return dock.table.table
+
+    user.viewer.add_image(MOVIE)
+    layer = user.viewer.add_labels(LABELS.copy())
+    measured(user, dock)
+    assert dock.plot.bands[0].path().elementCount() >= 2 * len(MOVIE)
+    dock.picker.steps.edited.emit(typed_steps(0.1, None, None))
+    assert settled()["area_um2"][0] == pytest.approx(1.2)
+    layer.paint((30, 50), 9)
+    assert set(settled()["label"]) == {1, 7, 9}
+    layer.undo()
+    assert set(settled()["label"]) == {1, 7}
+    chosen = dock.table.chosen
+    dock.table.sortByColumn(list(chosen).index("mean"), Qt.SortOrder.DescendingOrder)
+    pd.testing.assert_frame_equal(dock.table.chosen, chosen)
+    layer.name = "cells"
+    assert dock.regions.native.currentText() == "cells"
+
+
+def test_no_table_outlives_its_regions(user, dock):
+    user.viewer.add_image(MOVIE)
+    layer = user.viewer.add_shapes([[(10, 10), (20, 20)]])
+    assert len(measured(user, dock)) == len(MOVIE)
+    layer.data = []
+    user.until(lambda: "No region" in dock.activity.status.text())
+    assert dock.table.table.empty and not dock.save.isEnabled()

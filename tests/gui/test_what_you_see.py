@@ -16,7 +16,7 @@ from examples import contents
 from napari_noise2vst.cli import main
 from napari_noise2vst.gui.plots import VIEWS
 from napari_noise2vst.run import storage
-from napari_noise2vst.specimen import expose
+from napari_noise2vst.specimen import cells, expose
 from scenes import gain_db, light, noisy_cells, noisy_stack
 
 STACK = noisy_stack(10)
@@ -283,6 +283,8 @@ def test_the_test_on_my_image_says_how_faint_and_enters_the_methods(user):
     found = user.form.test.curves["spots", "found"].yData
     assert found[0] < 90 < found[-1] and "times the noise" in user.form.test.sentence.text()
     assert methods(user).endswith(user.form.test.sentence.text())
+    user.panel.strength.setValue(50)
+    assert "planted" not in methods(user)
 
 
 def test_files_that_were_opened_as_channels_stay_together_in_colour(user, tmp_path):
@@ -305,4 +307,29 @@ def test_one_best_image_of_a_still_series_is_added_and_exported(user, tmp_path):
     user.settle()
     best = user.viewer.layers[-1].data
     assert gain_db(best, noisy.mean(0), truth[0]) > 2
+    user.type_step("X", "0.3")
     np.testing.assert_array_equal(exported(user, tmp_path), best)
+    assert contents(tmp_path / "out.tif")[0][1] == pytest.approx({"X": 0.3, "Y": 0.3})
+    assert "The 9 frames of a still series were averaged" in methods(user)
+    np.save(tmp_path / "a.npy", noisy)
+    paths = [str(tmp_path / name) for name in ("a.npy", "b.tif", "out.tif")]
+    assert main(["denoise", paths[0], "-o", paths[1], "--like", paths[2]]) == 0
+    np.testing.assert_allclose(tifffile.imread(paths[1]), best, atol=0.05)
+
+
+def test_the_best_image_of_several_channels_is_one_image_in_colour(user, tmp_path):
+    noisy, truth = expose(np.broadcast_to(cells(96)[0], (9, 3, 96, 96)))
+    user.viewer.add_image(noisy, axis_labels=list("tcyx"))
+    user.denoise()
+    user.click(user.panel.best_image)
+    user.settle()
+    assert gain_db(exported(user, tmp_path), noisy.mean(0), truth[0]) > 2
+
+
+def test_after_colour_an_export_still_gives_its_sources_axes(user, tmp_path):
+    user.viewer.add_image(noisy_stack(9, 2))
+    user.set_axis(0, "T")
+    user.click(user.picker.in_colour)
+    user.denoise()
+    exported(user, tmp_path)
+    assert n2v.read_record(tmp_path / "out.tif")["axes"] == "TCYX"

@@ -97,3 +97,12 @@ def test_rows_that_a_registration_left_blank_are_filled_and_raise_no_concern():
     result = n2v.denoise(noisy, vst := n2v.fit(noisy))
     assert (result - truth)[noisy == 0].mean() == pytest.approx(0, abs=2)
     assert n2v.report(noisy, result, vst)[0].concerns == ()
+
+
+@pytest.mark.parametrize("where", [np.s_[5], np.s_[:, :3], np.s_[2:4, :, 40:]])
+@pytest.mark.parametrize("value", [0, np.nan])
+def test_blank_frames_and_borders_hide_no_hot_pixel(where, value):
+    noisy = expose(still(12, 96), photons=10)[0].astype(np.float32)
+    noisy[:, 15, 30] += 400
+    noisy[where] = value
+    assert repairs(noisy) == {"hot_or_dead_pixels": 1}

@@ -127,6 +127,7 @@ class _Batch:
             if missing:
                 for index, job in enumerate(jobs):
                     record = (yield from self._record(task, job)) | {"fingerprint": fingerprint}
+                    record |= {"mean_of": stacks[index].size("T")} if request.best_image else {}
                     sources[index] = replace(sources[index], record=record)
                 exported = yield from export.export(sources, task.output, request.export, keep)
                 status, written = "done", str(exported)

@@ -94,6 +94,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     like = read_like(given.like)
     chosen = {key: value for key, value in vars(like.settings).items() if key in vars(given)}
     chosen |= vars(like.export) | as_typed(like.steps) | {"vst": given.like}
+    chosen["best_image"] = like.is_a_best_image
     chosen["axes" if like.overrides_header else "default_axes"] = like.axes
     if len(like.vst.fitted) < len(like.vst.transforms):
         chosen["channels"] = tuple(like.vst.fitted)

@@ -38,6 +38,12 @@ class Choice:
     def overrides_header(self) -> bool:
         return self.described.overrides_header and len(self.layers) == 1
 
+    @property
+    def axes_before_colour(self) -> str | None:
+        """Those of the layer that the dock split into these, unless they were named anew."""
+        whole, own = self.told.whole, self.described.stack.axes
+        return whole if whole and own == "C" + whole.replace("C", "") else None
+
 
 def _describing(
     candidates: dict[Image, bool], snapshots: list[Snapshot], picked: int, told: Told
@@ -214,7 +220,11 @@ class Picker(QWidget):
         channels = tuple(sorted(index for index in in_file if index is not None)) or None
         # Where a file has its channels is unknown, and first is the most usual.
         whole = told.axes and "C" * ("C" not in told.axes) + told.axes
-        return {"default_axes": whole, "channels": channels, "steps": told.steps}
+        return {
+            "default_axes": choice.axes_before_colour or whole,
+            "channels": channels,
+            "steps": told.steps,
+        }
 
     def choice(self) -> Choice:
         self.catch_up()

@@ -10,7 +10,6 @@ from superqt.utils import signals_blocked
 
 from napari_noise2vst.gui import tasks
 from napari_noise2vst.gui.activity import Activity
-from napari_noise2vst.gui.layers.best_image import add_best_image
 from napari_noise2vst.gui.layers.curtain import Curtain
 from napari_noise2vst.gui.layers.result import Result
 from napari_noise2vst.gui.result_panel import ResultPanel
@@ -162,16 +161,8 @@ class ResultActions:
         self.with_uncertainty(lambda: self._show(result, "uncertainty", look))
 
     def add_best_image(self) -> None:
-        result, _ = self._runs.finished()
-        assert result.prepared is not None
-
-        def take(best: tasks.Best) -> None:
-            result.show_only([])
-            add_best_image(self._viewer, result, best)
-            self._activity.end("One best image of the series. Export now writes it.")
-
         self.stop_comparing()
-        self._activity.start(tasks.best_image(result.prepared, result.settings), take)
+        self._runs.best_image()
 
     def copy_methods(self) -> None:
         if clipboard := QGuiApplication.clipboard():

@@ -11,12 +11,15 @@ from napari_noise2vst.errors import InputError
 from napari_noise2vst.gui import tasks
 from napari_noise2vst.gui.activity import Activity
 from napari_noise2vst.gui.choices import unusual
+from napari_noise2vst.gui.layers.best_image import MEAN_KEY, layers_of_a_mean
 from napari_noise2vst.gui.layers.calibrating import calibrate
 from napari_noise2vst.gui.layers.colouring import split_into_colours
 from napari_noise2vst.gui.layers.result import Result
+from napari_noise2vst.gui.layers.stacks import Told
 from napari_noise2vst.gui.part import PartChooser
 from napari_noise2vst.gui.picker import Choice, Picker
 from napari_noise2vst.gui.workspace import Workspace
+from napari_noise2vst.image.stack import Stack
 from napari_noise2vst.io.record import typed
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.support.progress import Progress
@@ -70,16 +73,18 @@ class Runs:
                 self._describe(result, choice)
 
     def _describe(self, result: Result, choice: Choice) -> None:
-        trials = self._workspace.trials.get(choice.layers[0], {})
-        sentences = [text for (settings, *_), text in trials.items() if settings == result.settings]
+        result.trials = self._workspace.trials.get(choice.layers[0], result.trials)
         result.notes = typed(choice.told.steps, choice.overrides_header)
-        result.notes |= {"trial": " ".join(sentences)} if sentences else {}
+        result.notes |= {"axes": axes} if (axes := choice.axes_before_colour) else {}
+        if frames := choice.layers[0].metadata.get(MEAN_KEY):
+            result.notes["mean_of"] = frames
         result.describe(choice.described.stack)
 
     def start(self, settings: Settings, chooser: PartChooser | None) -> None:
         workspace, choice = self._workspace, self._picker.choice()
         part = chooser.part(choice) if chooser else {}
-        vst = workspace.loaded[1] if workspace.loaded else None
+        is_a_mean = MEAN_KEY in choice.layers[0].metadata  # Its noise is no single frame's.
+        vst = workspace.loaded[1] if workspace.loaded and not is_a_mean else None
         related = [one for one in workspace.results if set(one.sources) & set(choice.layers)]
         rivals = [layer for one in related for layer in (*one.layers, *one.extras, *one.rivals)]
         words = [*["part"] * bool(part), *unusual(settings), *["saved profile"] * bool(vst)]
@@ -131,13 +136,32 @@ class Runs:
         work = tasks.trial(choice, channel, size, settings, vst, workspace.fit_memory)
         self._activity.start(work, take)
 
+    def best_image(self) -> None:
+        """The series' mean becomes an image of its own, which is denoised like any other."""
+        (result, finished), workspace = self.finished(), self._workspace
+        assert result.prepared is not None
+
+        def take(mean: Stack) -> None:
+            layers, axes = layers_of_a_mean(result, mean)
+            workspace.origins.adopt(layers)
+            workspace.told.update(dict.fromkeys(layers, Told(axes, self._picker.told.steps)))
+            result.show_only([])
+            for layer in layers:
+                workspace.viewer.add_layer(layer)
+            self._picker.tick([n in finished.vst.fitted for n in range(len(layers))])
+            self._activity.reporting(lambda: self.start(result.settings, None))()
+
+        self._activity.start(tasks.mean_over_time(result.prepared), take)
+
     def show_in_colour(self) -> None:
         workspace, choice = self._workspace, self._picker.choice()
         (whole,), stack = choice.layers, choice.described.stack
         earlier, shown = workspace.results_of(whole), self.current
         parts = split_into_colours(whole, stack)
         workspace.origins.adopt(parts, whole)
-        told = replace(choice.told, axes=stack.axes.replace("C", ""), only_if_unnamed=False)
+        told = replace(
+            choice.told, axes=stack.axes.replace("C", ""), only_if_unnamed=False, whole=stack.axes
+        )
         workspace.told.update(dict.fromkeys(parts, told))
         for layer in (
             *(one for result in earlier for one in (*result.extras, *result.layers)),

@@ -21,7 +21,7 @@ from napari_noise2vst.image.display import typical_values
 from napari_noise2vst.image.pieces import Piece, Produced
 from napari_noise2vst.image.stack import Array, Plane, Stack
 from napari_noise2vst.image.views import sliced
-from napari_noise2vst.io.record import Account, record_of
+from napari_noise2vst.io.record import Account
 from napari_noise2vst.io.watching import watch
 from napari_noise2vst.run.storage import Storage
 from napari_noise2vst.run.windows import Cores, as_slice
@@ -107,12 +107,6 @@ class Finished:
     reports: list[ChannelReport]
     remark: str
     account: Account
-
-
-@dataclass(frozen=True)
-class Best:
-    stack: Stack
-    record: dict[str, Any]
 
 
 def find_device(name: str) -> Generator[Progress, None, tuple[str, str | None]]:
@@ -218,24 +212,15 @@ def uncertainty(
         return prepared
 
 
-def best_image(earlier: Prepared, settings: Settings) -> Generator[Progress, None, Best]:
+def mean_over_time(earlier: Prepared) -> Generator[Progress, None, Stack]:
     yield _STARTING
-    from napari_noise2vst.run.best_image import mean_over_time
-    from napari_noise2vst.run.job import Job
+    from napari_noise2vst.run import best_image
 
     part = tuple(
         as_slice(earlier.part[a]) if a in earlier.part else slice(None) for a in earlier.stack.axes
     )
     stack = replace(earlier.stack, data=sliced(earlier.stack.data, part))
-    mean = yield from mean_over_time(stack)
-    job, pixels = Job(mean, settings), np.empty(mean.data.shape, np.float32)
-    yield from job.fit()
-    for produced in job.produce():
-        produced.piece.place(mean, pixels)
-        yield Progress(produced.activity, produced.done, produced.total)
-    name = mean.files[0].name if mean.files else mean.metadata.name
-    record = record_of(name, mean.axes, settings, job.vst, (yield from job.account()))
-    return Best(replace(mean, data=pixels), record)
+    return (yield from best_image.mean_over_time(stack))
 
 
 def _fitted(

@@ -23,6 +23,7 @@ class Like:
     axes: str
     overrides_header: bool  # The `axes` were set against those that the source's header named.
     steps: Mapping[str, Spacing]
+    is_a_best_image: bool
 
 
 def _record_with_a_fit(path: Path) -> dict[str, Any]:
@@ -56,6 +57,7 @@ def read_like(path: Path) -> Like:
             record["axes"],
             typed.get("axes", False),
             typed_steps(*map(typed.get, ("pixel_size", "z_step", "interval"))),
+            "mean_of" in record,
         )
 
 

@@ -76,6 +76,7 @@ def in_lines(record: Mapping[str, Any], output: str) -> list[str]:
         *["This is the result's uncertainty, as a standard deviation"] * (output == "uncertainty"),
         f"Source: {record['source']}; axes {record['axes']}; channels {record['channels']}",
         f"Denoiser: {record['denoiser']}; recipe {record['recipe']}; seed {record['seed']}",
+        *[f"Made from the mean of {record.get('mean_of')} frames"] * ("mean_of" in record),
         f"Strength: {record['strength']:g}",
         f"Neighbours: used along {_along(record)}"
         if record["neighbours"]
@@ -96,6 +97,8 @@ def methods_text(record: Mapping[str, Any]) -> str:
     if "S" in record["axes"] and len(record["channels"]) > 1:
         together = "Where an image was a true colour picture, its samples were denoised together."
         planes = f"{together} {planes}" if record["neighbours"] else together
+    if "mean_of" in record:
+        planes = f"The {record['mean_of']} frames of a still series were averaged first. {planes}"
     if record["whole_axis"]:
         planes += f" Along {record['whole_axis']}, what the planes share was taken from them all."
     marks = sorted(

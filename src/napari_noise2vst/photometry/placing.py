@@ -1,5 +1,6 @@
 """Labels on a grid of their own, such as a layer with another scale or offset, laid on an image."""
 
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -63,4 +64,6 @@ def placed(labels: Array, matrix: Floats, axes: str, stack: Stack) -> Regions:
         ):
             merged[axis] = frames
     own = "".join(axis for axis in varying if axis not in merged)
-    return from_planes(own, lambda at: read(at, tuple(merged)))
+    remark = "The labels were painted in only a few frames, so each is measured in all."
+    regions = from_planes(own, lambda at: read(at, tuple(merged)))
+    return replace(regions, remarks=(remark,) * bool(set(merged) - set("CS")))

@@ -100,7 +100,11 @@ def from_drawings(
     shape, keeps_slices = stack.plane_shape, is_depth(stack)
     drawings = _near(drawings, only) if only and drawings else drawings
     placed = [(one, one.outline.pixels(shape)) for one in drawings]
-    if outside := [one.name or str(one.label) for one, pixels in placed if not pixels.size]:
+    if outside := [
+        one.name or str(one.label)
+        for one, pixels in placed
+        if not pixels.size or (keeps_slices and not 0 <= (one.z or 0) < stack.size("Z"))
+    ]:
         remarks += (f"Left out, as they hold no pixel of the image: {', '.join(outside)}.",)
     slices = {one.z for one in drawings if keeps_slices}
 

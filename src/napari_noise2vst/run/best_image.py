@@ -20,8 +20,8 @@ def mean_over_time(stack: Stack) -> Generator[Progress, None, Stack]:
         )
     if not shows_one_scene(stack, "T"):
         raise InputError(
-            "The specimen moves or changes in this series, so one image of it would be blurred. "
-            "Denoise the series, or take a part of it that is still."
+            "The specimen moves or changes in this series, or too little of it shows to tell, so "
+            "one image of it could be blurred. Denoise the series, or take a part that is still."
         )
     shape = [1 if axis == "T" else stack.size(axis) for axis in stack.axes]
     mean = replace(stack, data=(pixels := np.empty(shape, np.float32)))

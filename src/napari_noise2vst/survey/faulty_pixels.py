@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import correlate, uniform_filter
+from scipy.ndimage import correlate, maximum_filter, uniform_filter
 from scipy.special import expit
 
 from napari_noise2vst.noise.model import Floats, NoiseModel
@@ -14,6 +14,7 @@ _BEYOND = (np.abs(np.indices((5, 5)) - 2).sum(0) == 2).astype(np.float32) / 8
 _PLAIN = 5.5  # Deviations.
 _LEAST_LIFT = 0.15  # The neighbours over those beyond, by a spot half a pixel wide; of its height.
 _SURE = 0.8
+_PARTS, _BLANK = 4, 0.9  # Of a series, in each of which a pixel must stand out; of a frame.
 _MOST = 0.01  # Of the pixels. More is a texture.
 _LARGEST_SQUARE, _NOISY = 25.0, 3.0  # In noise variances: of one frame, and the mean of all.
 
@@ -31,7 +32,10 @@ def _are_unlifted(heights: Floats, lifts: Floats, errors: Floats) -> NDArray[np.
 
 def _standing_out(planes: Floats, variance: Floats) -> NDArray[np.bool_]:
     """Hot or dead, all along."""
-    mean, quarters = planes.mean(0), np.array([one.mean(0) for one in np.array_split(planes, 4)])
+    mean, quarters = (
+        planes.mean(0),
+        np.array([one.mean(0) for one in np.array_split(planes, _PARTS)]),
+    )
     # At the edge, neither mean may hold the pixel itself.
     beside, beyond = (
         correlate(mean, _BESIDE, mode="mirror"),
@@ -76,10 +80,19 @@ def _restless(planes: Floats, variance: Floats) -> NDArray[np.bool_]:
 
 def faulty_pixels(planes: Floats, origin: float, noise: NoiseModel) -> dict[str, NDArray[np.intp]]:
     """By kind, their (N, 2) places in `planes`, from which `origin` was subtracted."""
+    absent = np.isnan(planes)
+    if (is_kept := absent.mean((1, 2)) < _BLANK).sum() < _PARTS:
+        return {}
+    unknown = np.zeros(planes.shape[1:], bool)
+    if absent.any():
+        planes, absent = planes[is_kept], absent[is_kept]
+        usual = planes.sum(0, where=~absent) / (~absent).sum(0, np.float32).clip(1)
+        planes, unknown = np.where(absent, usual, planes), maximum_filter(absent.mean(0) > 0.5, 5)
     level = correlate(planes.mean(0), _BESIDE, mode="mirror")
     variance: NDArray[Any] = noise.stabilised_variance(origin + level.astype(float)).astype(
         np.float32
     )
     fixed = _standing_out(planes, variance)
     found = {"hot_or_dead_pixels": fixed, "noisy_pixels": _restless(planes, variance) & ~fixed}
+    found = {kind: mask & ~unknown for kind, mask in found.items()}
     return {kind: np.argwhere(mask) for kind, mask in found.items() if 0 < mask.mean() < _MOST}

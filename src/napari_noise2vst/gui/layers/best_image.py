@@ -1,37 +1,41 @@
-"""The one best image of a still series, as layers beside the series' result."""
+"""The mean of a still series as layers, from which its one best image is made."""
 
-from napari.viewer import Viewer
+from dataclasses import replace
 
-from napari_noise2vst.gui.layers.headers import Header
+from napari.layers import Image
+
+from napari_noise2vst.gui.layers.colouring import MOST_LAYERS, split_into_colours
 from napari_noise2vst.gui.layers.linking import LOOK, like
 from napari_noise2vst.gui.layers.result import Result
-from napari_noise2vst.gui.layers.snapshot import METADATA_KEY
-from napari_noise2vst.gui.tasks import Best
+from napari_noise2vst.image.stack import Stack
+
+MEAN_KEY = "noise2vst_mean_of"  # In such a layer's metadata: the number of frames.
 
 
-def add_best_image(viewer: Viewer, result: Result, best: Best) -> None:
-    """They are selected, so that Export writes them."""
+def layers_of_a_mean(result: Result, mean: Stack) -> tuple[list[Image], str]:
+    """One for each channel, where the series' `result` is; and the axes of each."""
     assert result.prepared is not None
-    header, are_joined, added = Header.of(best.stack), len(result.sources) > 1, []
-    time = best.stack.axes.index("T") - are_joined
+    are_joined, layers = len(result.sources) > 1, []
+    frames = len(result.prepared.part.get("T", range(result.prepared.stack.size("T"))))
+    axes = mean.axes[are_joined:]
+    first = int(axes[0] == "T")  # Without it, napari shows the mean at every frame.
     for number, channel in enumerate(result.channels):
         beside = next(iter(channel.layers), channel.source)
         place = like(beside, ("scale", "translate", "units", "axis_labels"))
-        pixels = best.stack.data[number] if are_joined else best.stack.data
-        own = header.at({"C": number}) if are_joined else header
-        if time == 0:  # napari then shows it at every frame.
-            pixels, own = pixels[0], own.at({"T": 0})
-            place = {name: values[1:] for name, values in place.items()}
-        made = {"finished": True, "record": best.record, "header": own.to_dict()}
-        added.append(
-            viewer.add_image(
-                pixels,
-                name=f"{channel.source.name} best image",
+        pixels = mean.data[number] if are_joined else mean.data
+        layers.append(
+            Image(
+                pixels[0] if first else pixels,
+                name=f"{channel.source.name} mean of {frames}",
                 rgb=beside.rgb,
-                metadata={METADATA_KEY: made},
-                **place,
+                **{name: values[first:] for name, values in place.items()},
                 **like(beside, LOOK),
             )
         )
-    result.rivals += added
-    viewer.layers.selection = added
+    axes = axes[first:]
+    if not are_joined and 1 < mean.size("C") <= MOST_LAYERS and mean.size("S") == 1:
+        layers = split_into_colours(layers[0], replace(mean, data=layers[0].data, axes=axes))
+        axes = axes.replace("C", "")
+    for layer in layers:
+        layer.metadata[MEAN_KEY] = frames
+    return layers, axes

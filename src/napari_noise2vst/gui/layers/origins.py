@@ -3,6 +3,7 @@
 import gc
 import glob
 import re
+import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -74,11 +75,12 @@ class Origins:
             self._parents[layer] = parent
         self._files[layer] = files
 
-    def adopt(self, parts: Sequence[Image], whole: Image) -> None:
-        """The channels that the dock split off."""
+    def adopt(self, parts: Sequence[Image], whole: Image | None = None) -> None:
+        """The channels that the dock made, or split off a `whole`."""
+        group = secrets.token_hex(8)
         for part in parts:
-            self._split_from[part] = f"{whole.name} {id(whole)}"
-            self._files[part] = self._files.get(whole, [])
+            self._split_from[part] = group
+            self._files[part] = [] if whole is None else self._files.get(whole, [])
 
     def snapshot(self, layer: Image) -> Snapshot:
         taken, parent = Snapshot.of(layer), self._parents.get(layer)

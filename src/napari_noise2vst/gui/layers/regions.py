@@ -40,6 +40,16 @@ def _mapping(source: Layer, target: Layer) -> Floats:
     return np.array([*(end - origin for end in ends), origin]).T.round(9)
 
 
+def _to_labels(layer: Labels, image: Image, axes: str, stack: Stack) -> Floats:
+    """napari aligns the last axes, which would lay labels without channels across them."""
+    matrix, count = _mapping(image, layer), layer.ndim - 2
+    own = axes.removesuffix("YX").replace("C", "")[-count:]
+    shape = tuple(full_resolution(layer).shape[:count])
+    if count and "C" in axes[-layer.ndim :] and shape == tuple(map(stack.size, own)):
+        matrix[:count] = np.eye(len(axes) + 1)[[axes.index(axis) for axis in own]]
+    return matrix
+
+
 def _drawings(layer: Shapes | Points, image: Image, axes: str) -> tuple[list[Drawn], list[str]]:
     """Numbered from 1, and the numbers of those that enclose nothing."""
     matrix, plane = _mapping(layer, image), [axes.index(axis) for axis in "YX"]
@@ -70,7 +80,9 @@ def regions_of(
     """What is left to do can be done on another thread. Of drawings, `only` some may be wanted."""
     axes = axes_of(image, stack)
     if isinstance(layer, Labels):
-        return partial(placed, full_resolution(layer), _mapping(image, layer), axes, stack)
+        return partial(
+            placed, full_resolution(layer), _to_labels(layer, image, axes, stack), axes, stack
+        )
     drawings, lines = _drawings(layer, image, axes)
     remarks = (f"Left out, as they are lines: {', '.join(lines)}.",) * bool(lines)
     return partial(from_drawings, drawings, stack, remarks, only)

@@ -3,7 +3,7 @@
 import secrets
 import shutil
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -53,6 +53,7 @@ class Result:
         self.finished: Finished | None = None
         self.learned: dict[int, Learned] = {}
         self.notes: dict[str, Any] = {}  # What the dock adds to the record.
+        self.trials: Mapping[tuple[Settings, str, float], str] = {}  # Of its image.
         self._was_visible = {layer: layer.visible for layer in (*sources, *earlier)}
         self._appearing, self._is_discarded = self._appear(), False
         self._done: dict[Plane, bool] = {}  # With whether it is final.
@@ -183,7 +184,9 @@ class Result:
             name, stack.axes, self.settings, self.finished.vst, self.finished.account
         )
         ranges = ", ".join(f"{axis} {core.start} to {core.stop - 1}" for axis, core in part.items())
-        return record | self.notes | ({"part": ranges} if part else {})
+        tried = " ".join(text for (used, *_), text in self.trials.items() if used == self.settings)
+        optional = {"part": ranges, "trial": tried}
+        return record | self.notes | {key: text for key, text in optional.items() if text}
 
     def describe(self, stack: Stack) -> None:
         """Store in the layers what an export needs, as `stack` now has it."""
@@ -220,7 +223,8 @@ class Result:
         arrays = [channel_of(whole, axis, n) if n in made else None for n in range(len(parts))]
         other = Result(self.viewer, parts, self.settings, [], self._words)
         other.prepared = replace(self.prepared, stack=stack, arrays=arrays, channels=list(made))
-        other.learned, other.notes = self.learned, self.notes
+        other.learned, other.trials = self.learned, self.trials
+        other.notes = self.notes | {"axes": before.axes}
         other._was_visible = dict.fromkeys(parts, True)
         other.finish(self.finished)
         return other

@@ -24,6 +24,7 @@ class Told:
     axes: str | None = None
     steps: Mapping[str, Spacing] = field(default_factory=dict)
     only_if_unnamed: bool = False  # The axes are an earlier image's, and yield to this one's own.
+    whole: str | None = None  # The axes of the layer that the dock split it off.
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ class MeasureDock(BaseDock):
             )
         )
         self._measured: _Measured | None = None
+        self._is_stale = False  # Something changed since the table was made.
         self._dragging, self._is_drag_pending, self._settled = Worker(self), False, QTimer(self)
         self._settled.setSingleShot(True)
         for signal, action in (
@@ -80,11 +81,15 @@ class MeasureDock(BaseDock):
         self.picker.in_colour.setEnabled(False)
         self.picker.moved.connect(self._forget)
         self.regions.changed.connect(self._forget)
+        for changed in (self.picker.described, self.picker.channels.itemChanged):
+            changed.connect(self._image_changed)
+        activity.failed.connect(self._drop_the_stale)
         for changed in (self.picker.changed, activity.changed):
             changed.connect(self._update)
         self.viewer.dims.events.point.connect(self._move_cursor)
         for event in (self.viewer.layers.events.inserted, self.viewer.layers.events.removed):
             event.connect(self._layers_changed)
+        self._follow_names()
         self._forget()
 
     def detach(self) -> None:
@@ -96,8 +101,22 @@ class MeasureDock(BaseDock):
             (one.name, one) for one in self.viewer.layers if isinstance(one, region_layers.KINDS)
         ]
 
-    def _layers_changed(self, event: Any) -> None:
+    def _follow_names(self, event: Any = None) -> None:
         self.regions.reset_choices()
+        for _, layer in self._choices():
+            layer.events.name.connect(self._follow_names)
+
+    def _image_changed(self, *_: object) -> None:
+        if self._measured is not None:
+            self._edited([])
+
+    def _drop_the_stale(self, *_: object) -> None:
+        if self._is_stale:
+            self.table.show_table(pd.DataFrame())
+            self._plot()
+
+    def _layers_changed(self, event: Any) -> None:
+        self._follow_names()
         if event.value in self.regions.choices and self._measured is None:
             self.regions.value = event.value
         self._update()
@@ -119,9 +138,7 @@ class MeasureDock(BaseDock):
         for control in (self.draw, self.open_rois):
             control.setEnabled(has_image)
         for control in (self.copy, self.save):
-            control.setEnabled(
-                is_idle and self._measured is not None and not self._settled.isActive()
-            )
+            control.setEnabled(is_idle and self._measured is not None and not self._is_stale)
         self._traces.setVisible(self._measured is not None and bool(self._measured.pointer.along))
         self.note.setText(tables.COVERAGE)
 
@@ -147,7 +164,7 @@ class MeasureDock(BaseDock):
         denoised, vst = result.for_measuring() if result else (None, None)
         vst = vst or (workspace.loaded[1] if workspace.loaded else None)
         regions = region_layers.regions_of(layer, choice.layers[0], stack)
-        channel = choice.layers.index(self.picker.layer)
+        channel, watched = choice.layers.index(self.picker.layer), result.layers if result else []
 
         def take(found: tuple[pd.DataFrame, tasks.Gauge]) -> None:
             table, gauge = found
@@ -155,16 +172,21 @@ class MeasureDock(BaseDock):
             if self._measured is not None:
                 self._measured.pointer.detach()
             pointer = Pointer(
-                self.viewer, layer, choice.layers[0], stack, self._choose, self._edited
+                self.viewer, layer, choice.layers[0], stack, self._choose, self._edited, watched
             )
-            self._measured = _Measured(pointer, gauge, channel)
+            self._measured, self._is_stale = (
+                _Measured(pointer, gauge, channel),
+                self._settled.isActive(),
+            )
             self.table.show_table(table)
             self._choose(chosen["label"].tolist() if len(chosen) else table["label"][:1].tolist())
             beside = f", with {result.name} beside it" if result and denoised is not None else ""
-            summary = f"{table['label'].nunique():,} regions on the raw image{beside}."
+            count = table["label"].nunique()
+            summary = f"{count:,} region{'s' * (count > 1)} on the raw image{beside}."
             self.activity.end(" ".join([summary, *table.attrs["remarks"]]))
 
         self._dragging.cancel()
+        self._settled.stop()
         self.activity.start(
             tasks.measure(choice, regions, denoised, vst, workspace.fit_memory), take
         )
@@ -172,6 +194,7 @@ class MeasureDock(BaseDock):
     def _edited(self, labels: list[int]) -> None:
         """Those `labels` are being dragged: their traces follow at once, and the table after."""
         self._settled.start(_AFTER_AN_EDIT)
+        self._is_stale = True
         self._update()
         self._is_drag_pending = self._dragging.is_busy
         if not labels or self._dragging.is_busy or (measured := self._measured) is None:
@@ -187,12 +210,12 @@ class MeasureDock(BaseDock):
         self._dragging.start(measured.gauge(regions), take, lambda error: None)
 
     def _choose(self, labels: list[int]) -> None:
-        if self._measured is not None:
+        if self._measured is not None and len(self.table.table):
             pointer, channel = self._measured.pointer, self._measured.channel
             self.table.choose(pointer.rows_of(self.table.table, labels, channel))
 
     def _show_region(self) -> None:
-        if self._measured is not None and len(chosen := self.table.chosen):
+        if self._measured is not None and not self._is_stale and len(chosen := self.table.chosen):
             self._measured.pointer.point_at(chosen)
 
     def _plot(self, table: pd.DataFrame | None = None) -> None:

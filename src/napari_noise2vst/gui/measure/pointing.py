@@ -1,6 +1,6 @@
 """Between a row of the table and its region in the viewer, both ways."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,9 @@ class Pointer:
         stack: Stack,
         on_pick: Report,
         on_edit: Report,
+        beside: Sequence[Image],
     ) -> None:
+        """`beside` are the layers of the result whose values are in the table."""
         self.layer, self.image, self.stack, self._viewer = layer, image, stack, viewer
         self._axes, self._on_pick, self._on_edit = axes_of(image, stack), on_pick, on_edit
         self.along = next((axis.lower() for axis in "TZ" if stack.size(axis) > 1), "")
@@ -36,11 +38,14 @@ class Pointer:
                 events.selected_label: self._picked,
                 events.paint: self._painted,
                 events.data: self._painted,
+                events.set_data: self._redrawn,
             }
         else:
             self._slots = {layer.selected_data.events.items_changed: self._picked}
             self._slots |= dict.fromkeys((events.set_data, events.data), self._redrawn)
-        self._slots |= dict.fromkeys((events.scale, events.translate, events.affine), self._painted)
+        for one in (events, image.events):
+            self._slots |= dict.fromkeys((one.scale, one.translate, one.affine), self._painted)
+        self._slots |= {one.events.data: self._painted for one in beside}
         for signal, slot in self._slots.items():
             signal.connect(slot)
         viewer.mouse_drag_callbacks.append(self._click)
@@ -52,7 +57,9 @@ class Pointer:
 
     def _vertices(self) -> bytes:
         layer = self.layer
-        parts = [] if isinstance(layer, Labels) else [*layer.data, getattr(layer, "size", ())]
+        if isinstance(layer, Labels):  # An undo has no event of its own.
+            return str(len(getattr(layer, "_redo_history", ()))).encode()
+        parts = [*layer.data, getattr(layer, "size", ())]
         return b"".join(np.asarray(part).tobytes() for part in parts)
 
     @property
@@ -72,7 +79,7 @@ class Pointer:
         # napari also redraws them for every frame and every change of selection.
         if (drawn := self._vertices()) != self._drawn:
             self._drawn = drawn
-            self._on_edit(self._selected)
+            self._on_edit([] if isinstance(self.layer, Labels) else self._selected)
 
     def _click(self, viewer: Viewer, event: Any) -> Iterator[None]:
         """While panning, a click without a drag picks the region under it."""

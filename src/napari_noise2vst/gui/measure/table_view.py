@@ -63,13 +63,19 @@ class TableView(QTableView):
         across.setResizeContentsPrecision(10)
         down.setDefaultSectionSize(self.fontMetrics().height() + 4)
         down.hide()
-        self.setSortingEnabled(True)
+        across.setSortIndicatorShown(True)
+        across.sortIndicatorChanged.connect(self._sort)
         self.setMinimumHeight(110)
 
     @property
     def table(self) -> pd.DataFrame:
         """In the order that is shown."""
         return self._model.table
+
+    def _sort(self, column: int, order: Qt.SortOrder) -> None:
+        chosen = self.chosen.index
+        self._model.sort(column, order)
+        self.choose(np.flatnonzero(self.table.index.isin(chosen)).tolist())
 
     def show_table(self, table: pd.DataFrame) -> None:
         self._model.show_table(table)

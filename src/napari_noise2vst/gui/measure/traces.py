@@ -26,10 +26,13 @@ class TracePlot(Figure):
         self.cursor = pg.InfiniteLine(movable=True, pen=pen(GREY, width=1))
         self.panel.addItem(self.cursor, ignoreBounds=True)
         self.step = 1.0  # Along the horizontal axis, for one frame.
-        self.lines = []
+        self.lines, self.bands = [], list[pg.FillBetweenItem]()
         for colour in COLOURS:
-            band = self.panel.plot(pen=None), self.panel.plot(pen=None)
-            self.panel.addItem(pg.FillBetweenItem(*band, brush=f"{colour}35"), ignoreBounds=True)
+            band = pg.PlotCurveItem(pen=None), pg.PlotCurveItem(pen=None)
+            for edge in band:
+                self.panel.addItem(edge)
+            self.bands.append(pg.FillBetweenItem(*band, brush=f"{colour}45"))
+            self.panel.addItem(self.bands[-1], ignoreBounds=True)
             raw, denoised = (
                 self.panel.plot(pen=pen(colour + shade, width=width))
                 for shade, width in (("a0", 1), ("", 2))
