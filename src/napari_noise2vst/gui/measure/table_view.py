@@ -39,7 +39,7 @@ class _Model(QAbstractTableModel):
             return "yes" * bool(value)
         return "" if pd.isna(value) else f"{value:.5g}" if isinstance(value, float) else str(value)
 
-    def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
+    def sort_by(self, column: int, order: Qt.SortOrder) -> None:
         if 0 <= column < len(self.table.columns):
             rises, name = order == Qt.SortOrder.AscendingOrder, self.table.columns[column]
             self.show_table(self.table.sort_values(name, ascending=rises, kind="stable"))
@@ -74,12 +74,12 @@ class TableView(QTableView):
 
     def _sort(self, column: int, order: Qt.SortOrder) -> None:
         chosen = self.chosen.index
-        self._model.sort(column, order)
+        self._model.sort_by(column, order)
         self.choose(np.flatnonzero(self.table.index.isin(chosen)).tolist())
 
     def show_table(self, table: pd.DataFrame) -> None:
         self._model.show_table(table)
-        self._model.sort(self._across.sortIndicatorSection(), self._across.sortIndicatorOrder())
+        self._model.sort_by(self._across.sortIndicatorSection(), self._across.sortIndicatorOrder())
         # In a narrow dock, what is looked at first comes first.
         varying = [name for name in ("channel", "t", "z") if name in table and table[name].any()]
         if "channel" in varying and "channel_name" in table:
