@@ -1,9 +1,15 @@
-"""What using a long recording whole adds, and what the camera's marks still cost."""
+"""What using a long recording whole adds, and what the camera's marks still cost.
 
+`localmd` and `pystripe` are compared too, if they are installed.
+"""
+
+import io
 import time
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import tifffile
@@ -96,9 +102,18 @@ def _timed(method: Method, movie: Image) -> tuple[Image, float]:
 
 
 def _localmd(movie: Image) -> Image:
-    from localmd import localmd_decomposition
+    from localmd.dataset import PMDDataset
+    from localmd.decomposition import localmd_decomposition
 
-    return np.asarray(localmd_decomposition(movie.astype(np.float32), [32, 32], len(movie))[:])
+    PMDDataset.register(SimpleNamespace)
+    last = movie.transpose(1, 2, 0)
+    frames = SimpleNamespace(shape=last.shape, get_frames=lambda which: last[..., which])
+    with redirect_stdout(io.StringIO()):
+        maps, mixing, sizes, traces, noise, mean, shape, order = localmd_decomposition(
+            frames, (32, 32), (16, 16), len(movie), min(50, len(movie) // 2)
+        )
+    varying = np.reshape(maps @ np.asarray((mixing * sizes) @ traces), shape, order=order)
+    return varying.transpose(2, 0, 1) * noise + mean
 
 
 def _pystripe(plane: Image) -> Image:
@@ -117,12 +132,12 @@ def movies(data: Path, verdicts: Verdicts) -> None:
             lambda movie: n2v.denoise(movie, axes="TYX"),
             lambda movie: np.broadcast_to(movie.mean(0), movie.shape),
             lambda movie, blur=best: ndimage.gaussian_filter(movie, blur),
-            *peers.values(),
+            *(peers.values() if len(movie) >= 256 else ()),  # It fails on fewer frames.
         ]
         results, times = zip(*(_timed(method, movie) for method in methods), strict=True)
         gains = list(map(gain, results))
         cells = (f"{one:.1f} ({t / times[0]:.2g})" for one, t in zip(gains, times, strict=True))
-        row(name, *cells)
+        row(name, *cells, *[""] * (3 + len(peers) - len(methods)))
         if gains[0] < max(gains[1:]):
             verdicts.missed.append(f"{name}: another method is better")
 

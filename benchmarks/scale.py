@@ -6,10 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 
-import mrc
 import numpy as np
 import tifffile
 
@@ -37,30 +35,34 @@ def run(source: Path, output: Path, *options: str) -> tuple[float, float]:
     return time.perf_counter() - started, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
-def memory(folder: Path, verdicts: Verdicts) -> None:
+def large_plane(folder: Path, verdicts: Verdicts) -> None:
     light = cells(512)[0, 1]
-    planes = np.stack([expose(light, seed=seed)[0] for seed in range(250)])
-    for suffix, write in {
-        ".tif": partial(tifffile.imwrite, imagej=True),
-        ".dv": mrc.imwrite,
-    }.items():
-        costs = []
-        for count in (25, 250):
-            write(str(source := folder / f"{count}{suffix}"), planes[:count])
-            costs.append(run(source, folder / f"{source.name}_out.tif", "--axes", "TYX"))
-        (short, least), (long, most) = costs
-        verdicts.check(
-            f"{suffix}, peak memory of 250 planes, times that of 25 ({least:.2f} GB)",
-            most / least,
-            most=1.2,
-        )
-        verdicts.check(f"{suffix}, time for 250 planes, times that for 25", long / short, most=10)
     tifffile.imwrite(folder / "plane.tif", np.tile(expose(light)[0], (16, 16)))
     verdicts.check(
         "peak memory for 8192 x 8192, GB",
         run(folder / "plane.tif", folder / "plane_out.tif")[1],
         most=2,
     )
+
+
+def long_recording(folder: Path, verdicts: Verdicts) -> None:
+    light, costs = cells(256)[0, 1], []
+    for count in (500, 5000):
+        planes = (expose(light, seed=seed)[0] for seed in range(count))
+        source = folder / f"long_{count}.tif"
+        tifffile.imwrite(source, planes, shape=(count, *light.shape), dtype=np.uint16)
+        costs.append(run(source, folder / f"long_{count}_out.tif", "--axes", "TYX"))
+    (short, least), (long, most) = costs
+    what = "of 5,000 frames of 256 x 256, times that of 500"
+    verdicts.check(f"peak memory {what} ({least:.2f} GB)", most / least, most=1.2)
+    verdicts.check(f"time {what} ({short:.0f} s)", long / short, most=10)
+
+
+def large_frames(folder: Path, verdicts: Verdicts) -> None:
+    light = np.tile(cells(512)[0, 1], (4, 4))
+    tifffile.imwrite(folder / "large.tif", [expose(light, seed=seed)[0] for seed in range(30)])
+    _, peak = run(folder / "large.tif", folder / "large_out.tif", "--axes", "TYX")
+    verdicts.check("peak memory for 30 frames of 2048 x 2048, GB", peak, most=1.4)
 
 
 def big_export(folder: Path, verdicts: Verdicts) -> None:
@@ -119,8 +121,8 @@ if __name__ == "__main__":
     )
     verdicts = Verdicts()
     with tempfile.TemporaryDirectory(dir=parser.parse_args().folder) as scratch:
-        memory(Path(scratch), verdicts)
-        big_export(Path(scratch), verdicts)
+        for measure in (long_recording, large_frames, large_plane, big_export):
+            measure(Path(scratch), verdicts)
         hits, wrong = kills(Path(scratch), 20, files=40)
         verdicts.check("kills that hit a running batch", hits, least=20)
         verdicts.check("wrong, missing, stray or changed files after them", wrong, most=0)

@@ -1,3 +1,4 @@
+import gc
 import threading
 
 import pytest
@@ -112,3 +113,9 @@ def user(make_napari_viewer, qtbot, monkeypatch):
     yield working
     viewer.layers.clear()
     working.until(lambda: not threads())
+
+
+@pytest.fixture(autouse=True)
+def _quick_collections():
+    """napari's fixture collects garbage several times, which need not search the libraries."""
+    gc.freeze()
