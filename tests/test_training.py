@@ -2,12 +2,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 from safetensors.torch import load_file
 
 from napari_noise2vst.networks.builtin import BuiltinNetwork
 from napari_noise2vst.networks.estimator import NoiseEstimator
 
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="training is run on Linux")
 TRAINING = Path(__file__).parents[1] / "training"
 
 
