@@ -148,6 +148,8 @@ def test_the_report_gives_the_true_figures():
     ],
 )
 def test_imports_load_no_more_than_they_need(statement, unwanted):
+    if "gui" in statement:
+        pytest.importorskip("napari")
     code = f"{statement}; import sys; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True

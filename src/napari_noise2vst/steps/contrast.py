@@ -12,7 +12,7 @@ from napari_noise2vst.networks.layers import binomial, blurred_cells, cell_sums,
 
 HALO = 96
 _GROUND, _WINDOW = 14.0, 12.0  # Widths in pixels.
-_PLAIN = (3.5, 5.0)
+_PLAIN, _UNDIMMED = (3.5, 5.0), (8.0, 14.0)  # The z from which it is plain; and needs no help.
 _OWN_NOISE = 0.35  # The result follows the noise by its predicted variance; this share is detail.
 _LEAST, _MOST = -0.3, 1.1  # Of the detail, to be added.
 
@@ -28,5 +28,6 @@ def missing(noisy: Tensor, denoised: Tensor, variance: Tensor, deviation: float)
         for one in (detail.square(), detail * (noisy - denoised), variance)
     )
     z = (energy + removed) / energy.add_(1e-6).sqrt() / deviation
-    factor = ((removed - _OWN_NOISE * followed) / energy).clamp_(_LEAST, _MOST) * ramp(z, _PLAIN)
+    lost = removed - _OWN_NOISE * deviation**2 * followed
+    factor = (lost / energy).clamp_(_LEAST, _MOST) * ramp(z, _PLAIN) * (1 - ramp(z, _UNDIMMED))
     return detail.mul_(over_pixels(factor, detail))
