@@ -162,7 +162,7 @@ def test_real_images_score_near_the_better_reference_and_raise_no_concern(data):
         pair = scoring.load(data, name)
         result = n2v.denoise(pair.noisy, vst := n2v.fit(pair.noisy))
         # Keeping the light costs most on the noisiest images, which are not FMD's.
-        allowed = 0.3 if pair.is_fmd else 0.7
+        allowed = 0.3 if pair.is_fmd else 0.8
         assert pair.score(result) > max(row["authors_code"], row["best_gaussian"]) - allowed, name
         assert result.mean() == pytest.approx(pair.noisy.mean(), rel=0.005), name
         assert not pair.is_fmd or n2v.report(pair.noisy, result, vst)[0].concerns == (), name

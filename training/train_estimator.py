@@ -33,6 +33,9 @@ MARGIN = 4
 SIDES = {128: 16, 64: 2, 32: 0.6, 192: 1.4}  # With their shares of the batches.
 BATCH_PIXELS, USES = 12 * 128**2, 3
 WARM_UP, DECAYING_SHARE = 100, 0.7
+AVERAGED_FROM = (
+    0.8  # Of the steps. The last weights alone are too sure of themselves on real grain.
+)
 # In log variance. Too much by more than this erases structure, which is far worse than to leave
 # noise; and far too little is hardly worse than too little.
 HARMLESS, EXTRA_COST = 0.35, 4.0
@@ -151,9 +154,12 @@ def train(output: Path, seed: int, steps: int, scenes: int, save_every: int) -> 
             optimiser.step([optimiser.gradient(found[0])], 1.5 * pace)
             total += found.detach().nan_to_num() / len(stage)
         state |= {"weights": network.state_dict(), "steps": stage[-1]}
+        if stage[-1] <= AVERAGED_FROM * steps or "earlier" not in state:
+            state["earlier"] = {name: t.clone() for name, t in state["weights"].items()}
         torch.save(state, draft := checkpoint.with_suffix(".partial"))
         draft.replace(checkpoint)
-        save_file({name: t.half().contiguous() for name, t in state["weights"].items()}, output)
+        mean = {name: t.lerp(state["earlier"][name], 0.5) for name, t in state["weights"].items()}
+        save_file({name: t.half().contiguous() for name, t in mean.items()}, output)
         costs = (f"{cost:.4f}" for cost in total)
         print(f"step {stage[-1]}:", *costs, f"in {time.monotonic() - started:.0f} s", flush=True)
 

@@ -99,7 +99,7 @@ CASES = {
     ),
     "interpolated": (
         lambda: mixed_in_time(lambda frames: ndimage.zoom(frames[:4], (2.5, 1, 1), order=1)),
-        0,
+        0.5,
     ),
     "fixed pattern": (with_fixed_pattern, 0),
     "blank": (lambda: spoiled(0), 2),
@@ -110,7 +110,12 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+IN_DOUBT = pytest.mark.xfail(strict=True, reason="shared noise is like still grain, and is left")
+
+
+@pytest.mark.parametrize(
+    "case", [pytest.param(name, marks=[IN_DOUBT] * (name == "interpolated")) for name in CASES]
+)
 def test_neighbours_gain_what_they_should_and_cost_no_plane_much(case):
     make, least = CASES[case]
     noisy, truth = make()

@@ -10,11 +10,11 @@ from torch.nn import functional as F
 
 from napari_noise2vst.networks.layers import binomial, blurred_cells, cell_sums, over_pixels, ramp
 
-HALO = 96
-_GROUND, _WINDOW = 14.0, 12.0  # Widths in pixels.
+HALO = 104
+_GROUND, _WINDOW = 20.0, 14.0  # Widths in pixels.
 _PLAIN, _UNDIMMED = (3.5, 5.0), (8.0, 14.0)  # The z from which it is plain; and needs no help.
 _OWN_NOISE = 0.35  # The result follows the noise by its predicted variance; this share is detail.
-_LEAST, _MOST = -0.3, 1.1  # Of the detail, to be added.
+_LEAST, _MOST = -0.3, 0.8  # Of the detail, to be added.
 
 
 def missing(noisy: Tensor, denoised: Tensor, variance: Tensor, deviation: float) -> Tensor:

@@ -18,7 +18,7 @@ from napari_noise2vst.steps.stabilising import Stabilised
 
 HALO = 96
 _NEAR, _FAR = 6.1, 18.0  # Widths in pixels. Narrower costs the noisiest images over 0.7 dB.
-_FLATTENING = 1.6  # Of a second pass: more of a small cell's light for the same noise.
+_FLATTENING = 1.2  # Of a second pass: more of a small cell's light for the same noise.
 _AROUND, _POWER = 7.0, 4  # The variance is a mean over this width, in which one spot tells.
 # Predicted variances: that on an empty background, and that on a barely visible nucleus.
 _SURE, _UNSURE = 0.00215, 0.0085
