@@ -27,6 +27,7 @@ from napari_noise2vst.networks.estimator import (
     Reading,
     block_means,
 )
+from napari_noise2vst.networks.table import ESTIMATORS
 from specimens import Dice, Image, specimen
 
 MARGIN = 4
@@ -167,7 +168,7 @@ def train(output: Path, seed: int, steps: int, scenes: int, save_every: int) -> 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--output", type=Path, default=Path(networks.__file__).with_name("estimator.safetensors"))
+    add("--output", type=Path, default=Path(networks.__file__).with_name(ESTIMATORS[1].file))
     add("--seed", type=int, default=0)
     add("--steps", type=int, default=60_000)
     add("--scenes", type=int, default=1400)

@@ -13,7 +13,7 @@ from napari_noise2vst.image.pieces import stored_pieces
 from napari_noise2vst.image.stack import Stack
 from napari_noise2vst.io.reading import read_record
 from napari_noise2vst.networks import weights
-from napari_noise2vst.networks.table import DEFAULT, ESTIMATOR, network_for
+from napari_noise2vst.networks.table import DEFAULT, ESTIMATORS, network_for
 from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.vst.fit import VST
 
@@ -31,7 +31,8 @@ def fingerprint_of(
         vars(replace(request.export, uncertainty=False)),
     )
     digest = hashlib.sha256(json.dumps(choices).encode())
-    digest.update((yield from weights.digest(ESTIMATOR, None)))
+    for row in ESTIMATORS:
+        digest.update((yield from weights.digest(row, None)))
     for stack in stacks:
         fitted_through = DEFAULT if vst else settings.fitting_denoiser(stack.is_rgb)
         for name in (DEFAULT, settings.denoiser, fitted_through):

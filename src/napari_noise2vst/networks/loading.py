@@ -12,7 +12,7 @@ from napari_noise2vst.networks.builtin import BuiltinNetwork
 from napari_noise2vst.networks.contract import Denoiser, PublishedDenoiser
 from napari_noise2vst.networks.devices import choose_device, placed, repeatable
 from napari_noise2vst.networks.estimator import NoiseEstimator
-from napari_noise2vst.networks.table import DEFAULT, ESTIMATOR, Network, network_for
+from napari_noise2vst.networks.table import DEFAULT, Network, network_for
 from napari_noise2vst.support.progress import Progress, finish, stop_if_signalled
 
 _loading = threading.RLock()
@@ -42,9 +42,9 @@ def load_denoiser(
 
 
 @cache
-def load_estimator() -> NoiseEstimator:
+def load_estimator(row: Network) -> NoiseEstimator:
     """On the CPU: it is small, and every device then starts from the same noise model."""
     with torch.inference_mode(False):
-        network = weights.build(ESTIMATOR, finish(weights.locate(ESTIMATOR, None)))
+        network = weights.build(row, finish(weights.locate(row, None)))
     assert isinstance(network, NoiseEstimator)
     return network.requires_grad_(False).eval()

@@ -55,6 +55,8 @@ NETWORKS = {
     ),
 }
 ESTIMATOR = Network("estimator.NoiseEstimator", "estimator.safetensors", "", halo=32)
+# Trained apart, so that the two seldom mistake the same structure for noise.
+ESTIMATORS = (ESTIMATOR, replace(ESTIMATOR, file="second_estimator.safetensors"))
 IN_COLOUR = {
     name: replace(
         NETWORKS[name], architecture=architecture, file=file, url=_KAIR + file, samples=RGB

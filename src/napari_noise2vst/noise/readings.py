@@ -10,6 +10,7 @@ from torch import Tensor
 from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.networks.estimator import BLOCK, STRIDE, Blocks, Reading, block_means
 from napari_noise2vst.networks.loading import load_estimator
+from napari_noise2vst.networks.table import ESTIMATOR, ESTIMATORS
 from napari_noise2vst.noise.curve import Measured
 from napari_noise2vst.noise.model import Floats
 from napari_noise2vst.noise.patches import Patches
@@ -18,6 +19,7 @@ from napari_noise2vst.noise.profile import groups_of
 _SCATTER = 0.17  # Of a block's log variance, by chance alone.
 _SYSTEMATIC = 0.03  # The estimator's own error in log variance, however sure it is.
 _PLAIN = 0.2  # Its error stays below this where noise is plain to see.
+_BOUND = 3.0  # Errors, by which the variance may exceed a reading.
 _FULL_ENOUGH = 0.9  # Of the usual share of measured pixels: less is the edge of a border or mask.
 _CHANCE_CORRELATION = 0.03
 # Correlated so along both axes, noise has blotches like a specimen's, and the estimator's lags
@@ -107,6 +109,11 @@ def _in_the_flattest(pixels: Tensor, readings: Readings) -> tuple[float, Floats]
     return power[flat].mean(), np.array([one[flat].mean() for one in shared]) / power[flat].mean()
 
 
+def _upper_bound(reading: Reading, blocks: Blocks) -> float:
+    """Structure only adds to a variance, so of two bounds the tighter is to be believed."""
+    return float((reading.log_share + _BOUND * reading.log_error.exp())[blocks.varies].mean())
+
+
 @torch.no_grad()
 def read_blocks(patches: Patches) -> tuple[Readings, Correlation] | None:
     """None if nothing varies."""
@@ -114,10 +121,11 @@ def read_blocks(patches: Patches) -> tuple[Readings, Correlation] | None:
     share = block_means(_in_whole_blocks((patches.present & ~patches.saturated).float()))
     usable = share >= _FULL_ENOUGH * share[share > 0].median().nan_to_num(1)
     following = None if patches.next_frames is None else _in_whole_blocks(patches.next_frames)
-    blocks, estimator = Blocks.of(pixels, usable, following), load_estimator()
+    blocks = Blocks.of(pixels, usable, following)
     if not blocks.varies.any():
         return None
-    reading, found = estimator(estimator.features(blocks), blocks)
+    opinions = [one(one.features(blocks), blocks) for one in map(load_estimator, ESTIMATORS)]
+    reading, found = min(opinions, key=lambda one: _upper_bound(one[0], blocks))
     readings, lags = Readings.of(blocks, reading, share), found[0].double().numpy()
     if lags[::2].min() > _BLOTCHY:
         ratio, measured = _in_the_flattest(pixels, readings)
@@ -134,7 +142,7 @@ def read_blocks(patches: Patches) -> tuple[Readings, Correlation] | None:
 @torch.no_grad()
 def read_locally(plane: Tensor, present: Tensor, typical: float, told: Correlation) -> Readings:
     """Each block of a (1, H, W) `plane` by itself, so that it can be read in any tiles."""
-    share, estimator = block_means(present.float()), load_estimator()
+    share, estimator = block_means(present.float()), load_estimator(ESTIMATOR)
     blocks = Blocks.of(plane, share > 0.5, typical=typical)
     lags = torch.tensor([[*told.y, *told.x]])
     return Readings.of(blocks, estimator.locally(estimator.features(blocks), lags), share)

@@ -13,7 +13,9 @@ from scipy.ndimage import correlate1d, gaussian_filter
 
 from napari_noise2vst.noise.model import Floats
 
-_CELL, _BANDS = 8, 5
+_CELL = 8
+# Octaves. In one image coarser ones hold the specimen; less a series' mean, they hold little of it.
+BANDS, BANDS_IN_A_SERIES = 5, 7
 FEWEST_LINES = 64
 _SIGNIFICANT = 5.0  # Standard errors, of the halves' sum scattering more than their difference.
 _WORTH_IT = 0.4  # The halves' correlation. Below it, the estimate would be mostly noise.
@@ -30,10 +32,10 @@ def cells_of(plane: Floats) -> Floats:
     return np.asarray(sum(whole[:, n::_CELL] for n in range(_CELL)) / _CELL, float)
 
 
-def _split(cells: Floats) -> list[Floats]:
+def _split(cells: Floats, count: int) -> list[Floats]:
     """Into octaves across the rows, the finest first."""
     bands = []
-    for octave in range(_BANDS):
+    for octave in range(count):
         taps = np.zeros(2 ** (octave + 1) + 1)
         taps[:: 2**octave] = 0.25, 0.5, 0.25
         bands.append(cells - (cells := correlate1d(cells, taps, 0, mode="mirror")))
@@ -43,7 +45,8 @@ def _split(cells: Floats) -> list[Floats]:
 @cache
 def _shares() -> Floats:
     """Of white noise's variance, in each band."""
-    return np.square(_split(np.eye(1, 4 * 2**_BANDS, 2 * 2**_BANDS)[0])).sum(1)  # type: ignore[no-any-return]
+    impulse = np.eye(1, 4 * 2**BANDS_IN_A_SERIES, 2 * 2**BANDS_IN_A_SERIES)[0]
+    return np.asarray(np.square(_split(impulse, BANDS_IN_A_SERIES)).sum(1))
 
 
 def _scatter(values: Floats) -> float:
@@ -62,7 +65,7 @@ class _Band:
         band = cls(np.where(is_known, values, 0), is_known / noise)
         for _ in range(3):
             left = (band.values - np.nan_to_num(band.means())[:, None]) * is_known
-            energy = gaussian_filter(left**2, (2 ** (octave + 1) + 1, 0.6), truncate=2.5)
+            energy = gaussian_filter(left**2, (2 ** min(octave + 1, BANDS) + 1, 0.6), truncate=2.5)
             band = cls(band.values, is_known / (noise + 3 * (energy - 1.3 * noise).clip(0)))
         return band
 
@@ -83,10 +86,11 @@ class Rows:
     cells: Floats
     levels: Floats
     variances: Floats  # Of the pixels, at the `levels` of the cells.
+    octaves: int
 
     @cached_property
     def _parts(self) -> list[Floats]:
-        return _split(self.cells)
+        return _split(self.cells, self.octaves)
 
     def _band(self, octave: int) -> _Band:
         noise = np.nan_to_num(self.variances / _CELL, nan=1).clip(1e-30)
@@ -99,7 +103,7 @@ class Rows:
 
     @cached_property
     def bands(self) -> list[_Band]:
-        return [self.finest, *map(self._band, range(1, _BANDS))]
+        return [self.finest, *map(self._band, range(1, self.octaves))]
 
     def responses(self) -> Floats:
         """How each half's darker and brighter cells follow the other half."""
@@ -115,7 +119,7 @@ class Rows:
     def offsets(self, power: float) -> Floats:
         """The expected ones, if their variance is `power`."""
         total = np.zeros(len(self.levels))
-        for band, share in zip(self.bands, _shares(), strict=True):
+        for band, share in zip(self.bands, _shares(), strict=False):
             means, halves = np.nan_to_num(band.means()), band.halves()
             chance = 1 / band.weights.sum(1).clip(1e-30)
             # Structure goes on from cell to cell, so the halves tell how far the weights hold.

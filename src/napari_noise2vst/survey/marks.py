@@ -13,7 +13,14 @@ from napari_noise2vst.image.stack import Plane, Stack
 from napari_noise2vst.noise.model import Floats, NoiseModel
 from napari_noise2vst.support.progress import stop_if_signalled
 from napari_noise2vst.survey.faulty_pixels import faulty_pixels
-from napari_noise2vst.survey.line_offsets import FEWEST_LINES, Rows, cells_of, power_of
+from napari_noise2vst.survey.line_offsets import (
+    BANDS,
+    BANDS_IN_A_SERIES,
+    FEWEST_LINES,
+    Rows,
+    cells_of,
+    power_of,
+)
 from napari_noise2vst.survey.probes import Place
 from napari_noise2vst.vst.transform import Transform
 
@@ -99,7 +106,8 @@ class Marks:
         cells = cells_of(pixels.T if line else pixels)
         levels = uniform_filter1d(np.nan_to_num(cells), 9, 0)
         variances = self.noise.stabilised_variance(self.origin + levels) / count
-        return Rows(cells - self.usual[line], levels, variances)
+        octaves = BANDS_IN_A_SERIES if np.ndim(self.usual[line]) else BANDS
+        return Rows(cells - self.usual[line], levels, variances, octaves)
 
     def blank_rows(self, raw: NDArray[Any]) -> NDArray[np.intp]:
         """Single ones, as are left where lines were moved to undo motion."""
