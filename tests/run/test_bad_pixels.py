@@ -157,12 +157,12 @@ def test_planes_brighter_than_any_the_fit_saw_are_denoised_as_well(vst, denoiser
 
 
 def test_a_flat_field_grows_no_grid_and_hardly_a_spot():
-    noisy = np.random.default_rng(0).poisson(20, (256, 256))
-    left = (n2v.denoise(noisy) - 20) / noisy.std()
+    noisy = np.random.default_rng(0).poisson(20, (8, 256, 256))
+    left = (n2v.denoise(noisy, axes="PYX") - 20) / noisy.std()
     assert left.std() < 0.08
     # Chance gives about one bump in such a field that is plain enough to be given back.
-    assert label(np.abs(left) > 0.8)[1] <= 2
-    assert left.reshape(32, 8, 32, 8).mean((0, 2)).std() < 0.01
+    assert np.mean([label(np.abs(one) > 0.8)[1] for one in left]) < 2
+    assert left.reshape(-1, 8, 32, 8).mean((0, 2)).std() < 0.01
 
 
 def test_each_band_of_brightness_keeps_its_mean(plain):

@@ -128,10 +128,9 @@ def give_back(
     """
     alone, before = 1 - ramp(weight, _ALONE), denoised.clone()
     if alone.any():
-        denoised.addcmul_(
-            spots(noisy, before, correlation) + waves(noisy, before, correlation), alone
-        )
         coarse = correlation.coarse_deviation
-        denoised.addcmul_(contrast.missing(noisy, denoised, variance, coarse), alone)
+        denoised.addcmul_(contrast.missing(noisy, before, variance, coarse), alone)
+        found = spots(noisy, denoised, correlation) + waves(noisy, denoised, correlation)
+        denoised.addcmul_(found, alone)
     denoised += lines.missing(noisy, before, deviation, correlation)
     variance.add_(before.sub_(denoised).square_()).clamp_(max=1)
