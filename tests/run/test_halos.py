@@ -80,8 +80,8 @@ def test_changes():
     def step(scene, frames):
         denoised, whole = scene[0], (slice(0, 64), slice(0, scene.shape[2]))
         others = [Neighbour(n, Registration(), one, None) for n, one in enumerate(frames[1:], 1)]
-        changes.give_back(frames[0], denoised, 0 * denoised, 0 * denoised + 9, others, whole, 1)
-        return denoised
+        plain = changes.find(frames[0], denoised, 0 * denoised + 9, others, whole, 1)
+        return plain.missing(frames[0] - denoised)
 
     frames = torch.randn(9, 64, 256, generator=torch.Generator().manual_seed(1))
     assert_needs_its_halo(step, changes.HALO, 2 * OTHER, 2 * OTHER + 1.7 * frames)
@@ -151,7 +151,7 @@ def test_the_plan_reads_each_steps_halo(home, name, monkeypatch):
 
 def test_the_plan_reads_the_blendings_halo_in_a_long_recording():
     short, long = (plan.Plan({"T": n, "Y": 999, "X": 999}, Settings()).reading for n in (9, 99))
-    assert long.halo["X"] - short.halo["X"] == blending.HALO
+    assert long.halo["X"] - short.halo["X"] == blending.HALO + changes.HALO
 
 
 @pytest.mark.parametrize("name", ["halo", "gate_halo"])

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tifffile
 
+import changes
 import napari_noise2vst as n2v
 from napari_noise2vst.cli import main
 from napari_noise2vst.image.pieces import Produced
@@ -121,3 +122,10 @@ def test_the_command_gives_one_best_image_of_a_still_series_only(tmp_path, monke
     assert gain_db(tifffile.imread("best.tif"), noisy.mean(0), truth[0]) > 2
     assert main(["denoise", "moving.npy", "-o", "no.tif", "--best-image", "--axes", "TYX"]) == 1
     assert "moves or changes" in capsys.readouterr().err and not (tmp_path / "no.tif").exists()
+
+
+@pytest.mark.parametrize("kind", ["position", "height"])
+def test_motion_and_flicker_that_the_raw_frames_show_are_kept(kind, monkeypatch):
+    monkeypatch.setattr(changes, "FRAMES", 100)
+    share, error = changes.kept(kind, 3, 0)
+    assert share > 88 and error < 1.1

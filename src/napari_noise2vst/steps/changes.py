@@ -7,6 +7,7 @@ faster than the neighbours' mean could follow, the plane gets its own raw value 
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -51,21 +52,38 @@ def _detrending(times: tuple[int, ...], width: int) -> tuple[Tensor, float]:
     return torch.from_numpy(left / total**0.5).float(), float(total**2 / np.sum(covariance**2))
 
 
-def give_back(
+@dataclass(frozen=True)
+class Plain:
+    """The shapes of one plane, and in which windows they change."""
+
+    shapes: Tensor
+    share: Tensor  # Over their energy.
+
+    def missing(self, removed: Tensor) -> Tensor:
+        """The part of what was `removed`, in noise deviations, that is such a change."""
+        left = pad_to_grid(removed).clone()
+        for shape, own in [*zip(self.shapes, self.share, strict=True)] * 2:
+            left -= shape * _over_pixels(own[None] * _windows(cell_sums(shape * left)))[0]
+        return removed - left[: removed.shape[0], : removed.shape[1]]
+
+    def variance(self, like: Tensor) -> Tensor:
+        """Of the white noise that comes back with it."""
+        return (self.shapes.square() * _over_pixels(self.share)).sum(0)[*map(slice, like.shape)]
+
+
+def find(
     noisy: Tensor,
     denoised: Tensor,
-    variance: Tensor,
     weight: Tensor,
     neighbours: Sequence[Neighbour],
     place: Rectangle,
     deviation: float,
-) -> None:
-    """Change one plane's `denoised` and its predicted `variance` in place.
+) -> Plain | None:
+    """In one plane, if there are any.
 
-    They are the rectangle at `place` of its `neighbours`, which had that `weight` in all.
+    It is the rectangle at `place` of its `neighbours`, which had that `weight` in all.
     `deviation` is the noise's on coarse scales.
     """
-    height, width = denoised.shape
     result = pad_to_grid(denoised)
     detail = result - coarse_part(result[None, None])[0, 0]
     shapes = torch.stack([*torch.gradient(detail), detail])
@@ -75,7 +93,7 @@ def give_back(
     )
     matters = ramp(energy, (_FAINTEST / 2, _FAINTEST))
     if not neighbours or not ((matters > 0) & (weight > _TIME_SCALES[0][1] / 2)).any():
-        return
+        return None
 
     def projected(difference: Tensor) -> Tensor:
         return cell_sums(shapes * pad_to_grid(difference))
@@ -93,11 +111,5 @@ def give_back(
         z = (power.pow_(1 / 3) - 1 + 2 / (9 * freedom)) * (4.5 * freedom) ** 0.5
         plain = plain.maximum(ramp(z, _SIGNIFICANT) * ramp(weight, (0.7 * needed, 1.3 * needed)))
     if not (plain := plain * matters).any():
-        return
-    share, removed = F.max_pool2d(plain, 3, 1, 1) * matters / energy, pad_to_grid(noisy) - result
-    for shape, own in [*zip(shapes, share, strict=True)] * 2:
-        removed -= shape * _over_pixels(own[None] * _windows(cell_sums(shape * removed)))[0]
-    denoised.copy_(noisy - removed[:height, :width])
-    # What is given back brings its noise along.
-    variance.add_((shapes.square() * _over_pixels(share)).sum(0)[:height, :width] * deviation**2)
-    variance.clamp_(max=1)
+        return None
+    return Plain(shapes, F.max_pool2d(plain, 3, 1, 1) * matters / energy)

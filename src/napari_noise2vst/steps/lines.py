@@ -12,7 +12,7 @@ _LENGTH, _GOES_ON = 31, 8  # Cells: those that are tested together, and those be
 HALO = GRID * (_LENGTH // 2 + _GOES_ON + 1)
 _PLAIN = (4.2, 5.2)  # The z of the raw line, or of what was removed along it.
 _DIMINISHED = (0.2, 1.0)  # That of the removed, once the raw line is plain.
-_AROUND, _MANY, _AMONG_MANY = 128, (1.3, 1.7), 2.5  # Lines; their mean square z; what that adds.
+_AROUND, _MANY, _AMONG_MANY = 128, (1.5, 2.0), 2.5  # Lines; their mean square z; what that adds.
 _MOST_IN_A_CELL = 2.0  # Deviations.
 
 

@@ -85,11 +85,14 @@ class Pipeline:
             found = estimate(denoiser, whole, correlation, stabiliser.span, near, tile)
             for target, part in zip(estimates, found, strict=True):
                 target[:, *within(tile.core, region)] = part
+        changing: list[tuple[int, changes.Plain]] = []
         if self.transform.is_guarded:
-            for along in near.axes:
-                for n, others in enumerate(along):
-                    own = planes.noisy[n], denoised[n], variance[n], weight[n]
-                    changes.give_back(*own, others, region, coarse)
+            for n, others in (one for along in near.axes for one in enumerate(along)):
+                noisy, own = planes.noisy[n], denoised[n]
+                if plain := changes.find(noisy, own, weight[n], others, region, coarse):
+                    own += plain.missing(noisy - own)
+                    variance[n].add_(plain.variance(own), alpha=coarse**2).clamp_(max=1)
+                    changing += [(n, plain)] * (recording is not None)
             significance.give_back(planes.noisy, denoised, variance, correlation)
             noise = stabiliser.inverse(denoised, planes)[1].abs_()
             shapes.give_back(planes.noisy, denoised, variance, weight, noise, correlation)
@@ -100,8 +103,14 @@ class Pipeline:
             result = flux.kept(planes, expected, deviation, share, bool(self.transform.noise.bayer))
         if recording is not None:
             variance = (result - expected).square_().addcmul_(variance, deviation.square())
+            by_neighbours = result
             result, variance = blending.blended(result, variance, recording)
-            expected, variance = result, (variance / deviation.square()).nan_to_num_(1, 1)
+            variance = (variance / deviation.square()).nan_to_num_(1, 1)
+            for n, plain in changing:  # The whole damps them too.
+                lost = ((by_neighbours[n] - result[n]) / deviation[n]).nan_to_num_(0, 0, 0)
+                result[n].addcmul_(plain.missing(lost), deviation[n])
+                variance[n].clamp_(min=plain.variance(lost) * coarse**2)
+            expected = result
         removed = bad_pixels.overwritten(planes.working - result, planes.masked, 0).mul_(
             stabiliser.unit
         )
