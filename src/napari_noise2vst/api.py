@@ -274,5 +274,5 @@ def measure(
         if is_file
         else nullcontext(from_labels(regions, stack)) as found
     ):
-        job = Job(stack, Settings(), list(vst.fitted) if isinstance(vst, VST) else None)
+        job = Job(stack, Settings(), list(vst.fitted) if isinstance(vst, VST) else None, outputs=())
         return finish(measuring.fit_and_measure(job, vst, found, result))

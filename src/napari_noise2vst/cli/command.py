@@ -107,7 +107,7 @@ def _measure(given: Namespace) -> int:
             if denoised.are_axes_guessed and denoised.data.shape == stack.data.shape:
                 denoised = replace(denoised, axes=stack.axes)
         regions = held.enter_context(open_regions(given.regions, stack))
-        job = Job(stack, Settings(), given.channels)
+        job = Job(stack, Settings(), given.channels, outputs=())
         found = follow(measuring.fit_and_measure(job, vst, regions, denoised))
         check_inputs()
         table.save_table(found, given.output)

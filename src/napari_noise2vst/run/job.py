@@ -27,6 +27,7 @@ class Job:
     """Call `prepare`, then either `fit` and `produce`, or `produce_on_demand`.
 
     With a `part`, only those ranges are produced; the fit is still that of the whole stack.
+    Without `outputs`, only the noise is wanted.
     """
 
     def __init__(
@@ -71,7 +72,7 @@ class Job:
         for own in self.stack.with_its_samples(channel):
             if own in self.channels and own not in self.transforms:
                 fitted = yield from learning.fit_channel(
-                    self.survey, own, self.settings, self._memory
+                    self.survey, own, self.settings, self._memory, bool(self.plan.outputs)
                 )
                 self.transforms[own] = fitted
 

@@ -46,7 +46,12 @@ def chosen_channels(stack: Stack, channels: Sequence[int] | None) -> list[int]:
 
 
 def _learn(
-    stack: Stack, channel: int, drawn: Drawn, settings: Settings, memory: FitMemory
+    stack: Stack,
+    channel: int,
+    drawn: Drawn,
+    settings: Settings,
+    memory: FitMemory,
+    takes_steps: bool,
 ) -> Generator[Progress, None, Transform]:
     (patches, next_frames), through = drawn, settings.fitting_denoiser(stack.is_rgb)
     learn: Callable[[Denoiser, int], Generator[FitStep, None, Transform]]
@@ -55,7 +60,7 @@ def _learn(
         learn, given = partial(fit_paper, planes, extent), [planes, np.array(extent)]
     else:
         # Steps through the built-in network would cost a colour network up to 0.2 dB.
-        takes_steps = not stack.is_rgb or settings.denoiser == through
+        takes_steps &= not stack.is_rgb or settings.denoiser == through
         learn = partial(fit_fast, patches, next_frames=next_frames, takes_steps=takes_steps)
         given = [part for part in (*drawn, np.array(takes_steps)) if part is not None]
     digests = (hashlib.sha256(np.ascontiguousarray(part).data).digest() for part in given)
@@ -73,15 +78,16 @@ def _learn(
 
 
 def fit_channel(
-    survey: Survey, channel: int, settings: Settings, memory: FitMemory
+    survey: Survey, channel: int, settings: Settings, memory: FitMemory, takes_steps: bool = True
 ) -> Generator[Progress, None, Transform]:
+    """The noise model is the same without any steps."""
     stack = survey.stack
     throughout = survey.throughout(channel)
     patches, _ = drawn = yield from draw_patches(stack, channel, survey.usual(throughout))
     check_enough(stack, patches)
     if stack.is_rgb and patches.min() == patches.max():  # The paper's shared spline would fill it.
         return Transform.unchanged(float(patches.min()), float(patches.max()))
-    transform = yield from _learn(stack, channel, drawn, settings, memory)
+    transform = yield from _learn(stack, channel, drawn, settings, memory, takes_steps)
     if not transform.is_guarded and (estimate := estimate_noise(*drawn)):
         transform = replace(transform, noise=estimate.model)
     ratios = [1.0]

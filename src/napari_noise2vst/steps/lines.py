@@ -16,7 +16,7 @@ _AROUND, _MANY, _AMONG_MANY = 128, (1.5, 2.0), 2.5  # Lines; their mean square z
 _MOST_IN_A_CELL = 2.0  # Deviations.
 
 
-def _rates(raw: Tensor, removed: Tensor, deviation: Tensor, variance: float) -> Tensor:
+def _rates(raw: Tensor, removed: Tensor, deviation: Tensor, variance: float) -> Tensor | None:
     """What each unit of deviation gets, from the (N, lines, cells) sums and their `variance`."""
     padded, count = F.pad(raw, (0, 0, 2, 2), mode="replicate"), raw.shape[1]
     beside = sum(padded[:, at : at + count] for at in (0, 1, 3, 4))
@@ -30,6 +30,8 @@ def _rates(raw: Tensor, removed: Tensor, deviation: Tensor, variance: float) -> 
     sums = F.pad(torch.stack([own.square(), 1 + 0 * own]), (0, 0, _AROUND + 1, _AROUND)).cumsum(2)
     usual = torch.div(*(sums[:, :, -count:] - sums[:, :, :count]))
     plainest = own.abs().maximum(z.abs()).add_(ramp(usual, _MANY), alpha=_AMONG_MANY)
+    if not (plainest > _PLAIN[0]).any():
+        return None
     diminished = ramp(z * own.sign(), _DIMINISHED).maximum(ramp(z.abs(), _PLAIN))
     share: Tensor = F.max_pool1d(ramp(plainest, _PLAIN) * diminished, 2 * _GOES_ON + 1, 1, _GOES_ON)
     return share * taken / weights
@@ -44,7 +46,7 @@ def missing(noisy: Tensor, denoised: Tensor, deviation: Tensor, correlation: Cor
     for axis, lags in ((2, correlation.x), (1, correlation.y)):
         raw, removed, weights = (run_sums(one, axis, GRID).transpose(axis, 2) for one in parts)
         rates = _rates(raw, removed, weights, GRID * max(1, 1 + 2 * sum(lags)))
-        if rates.any():
+        if rates is not None:
             rates = rates.repeat_interleave(GRID, 2)[..., : noisy.shape[axis]]
             total.addcmul_(rates.transpose(axis, 2), deviation)
     return total

@@ -88,22 +88,19 @@ class Rows:
     variances: Floats  # Of the pixels, at the `levels` of the cells.
     octaves: int
 
-    @cached_property
-    def _parts(self) -> list[Floats]:
-        return _split(self.cells, self.octaves)
-
-    def _band(self, octave: int) -> _Band:
+    def _band(self, values: Floats, octave: int) -> _Band:
         noise = np.nan_to_num(self.variances / _CELL, nan=1).clip(1e-30)
-        return _Band.of(self._parts[octave], noise * _shares()[octave], octave)
+        return _Band.of(values, noise * _shares()[octave], octave)
 
     @cached_property
     def finest(self) -> _Band:
         """It alone tells most planes to be clean."""
-        return self._band(0)
+        return self._band(_split(self.cells, 1)[0], 0)
 
     @cached_property
     def bands(self) -> list[_Band]:
-        return [self.finest, *map(self._band, range(1, self.octaves))]
+        coarser = _split(self.cells, self.octaves)[1:]
+        return [self.finest, *map(self._band, coarser, range(1, self.octaves))]
 
     def responses(self) -> Floats:
         """How each half's darker and brighter cells follow the other half."""
