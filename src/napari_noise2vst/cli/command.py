@@ -1,8 +1,6 @@
 """What the command does. Each subcommand imports what it needs, so that --help is quick."""
 
-import ctypes
 import logging
-import platform
 import signal
 import sys
 from argparse import Namespace
@@ -18,12 +16,12 @@ from napari_noise2vst.cli.terminal import follow
 from napari_noise2vst.errors import InputError, explained, is_out_of_memory
 from napari_noise2vst.image.calibration import Spacing, typed_steps
 from napari_noise2vst.settings import ExportOptions, Settings
+from napari_noise2vst.support.memory import use_one_heap
 
 if TYPE_CHECKING:
     from napari_noise2vst.image.stack import Stack
 
 SOME_FAILED, UNUSABLE, INTERRUPTED = 1, 2, 130
-_M_ARENA_MAX = -8
 
 
 def _chosen(kind: Any, given: Namespace) -> dict[str, Any]:
@@ -118,9 +116,7 @@ def _measure(given: Namespace) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     # tifffile logs every oddity of a maker's header; real damage is reported as an error.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
-    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
-        # Its heap for each thread would keep a quarter more memory, which clusters count.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    use_one_heap()
     # Job schedulers stop a command with SIGTERM; treating it as Ctrl-C removes the draft.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -18,6 +18,7 @@ from napari_noise2vst.steps import leftovers
 from napari_noise2vst.steps.estimating import within
 from napari_noise2vst.steps.recording import Shared, shared_part
 from napari_noise2vst.steps.stabilising import Stabiliser
+from napari_noise2vst.support.memory import return_what_is_free
 from napari_noise2vst.support.progress import Progress, finish, stop_if_signalled
 from napari_noise2vst.survey.drift import shifts_of
 from napari_noise2vst.survey.registration import landmarks_of
@@ -117,6 +118,7 @@ class Recordings:
                     planes = study.planes(self._plan)
                     self._shifts[block] = find_shifts(self._survey, planes, transform)
                 shifts = self._shifts[block]
+                return_what_is_free()
                 self._done[study] = carry_out(study, self._survey, self._plan, transform, shifts)
 
     @torch.inference_mode()

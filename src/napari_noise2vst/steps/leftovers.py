@@ -12,6 +12,7 @@ CELL = 8
 DOUBTED, REFUTED = 1, 2  # The neighbours' result is to be compared; or to be taken.
 _PLAIN, _PLAIN_IN_A_PIXEL = 5.0, 6.5  # Deviations.
 _FRAMES, _OCTAVES = (1, 3, 9, 27), 6
+_AT_ONCE = 16  # Frames: a copy of all would be the peak of a run's memory.
 _UNEVEN = 3.5  # Deviations of a mean square.
 
 
@@ -43,28 +44,30 @@ def verdicts(left: Tensor, coarse: float) -> Tensor:
     for octave in range(1, _OCTAVES + 1):
         if min(means.shape[1:]) < 4:
             break
-        side, means = 2**octave, halved(means)
-        energies.append((means * (side / coarse)).square_())
-        rows = means[:, 1:] + means[:, :-1]
-        windows = (rows[..., 1:] + rows[..., :-1]).mul_(side / 2 / coarse)
+        side, means = 2**octave, torch.cat([halved(part) for part in means.split(_AT_ONCE)])
+        if octave <= 2:
+            energies.append(F.avg_pool2d((means * (side / coarse)).square_(), CELL >> octave))
+        windows = F.avg_pool2d(means, 2, 1).mul_(2 * side / coarse)
         for frames in _FRAMES:
-            found = _over_time(windows, frames).abs() > _PLAIN
+            found = torch.cat(
+                [_over_time(rows, frames).abs() > _PLAIN for rows in windows.split(_AT_ONCE, 1)], 1
+            )
             if found.sum() < total.numel() // 50:
                 _marked(total, found, 2 * side, frames)
             else:  # The same at once, if less exactly.
                 spread = F.max_pool3d(found[None].float(), (frames, 3, 3), 1, (frames // 2, 1, 1))
                 total[F.adaptive_max_pool2d(spread[0], total.shape[1:]) > 0] = REFUTED
-    highest = left.abs().unflatten(1, (-1, CELL)).amax(2).unflatten(2, (-1, CELL)).amax(3)
-    total[highest > _PLAIN_IN_A_PIXEL] = REFUTED
+    for own, part in zip(total.split(_AT_ONCE), left.split(_AT_ONCE), strict=True):
+        highest = part.abs().unflatten(1, (-1, CELL)).amax(2).unflatten(2, (-1, CELL)).amax(3)
+        own[highest > _PLAIN_IN_A_PIXEL] = REFUTED
     return total.maximum(_doubted(energies, total.shape))
 
 
 def _doubted(energies: list[Tensor], shape: torch.Size) -> Tensor:
     """Where there is too much energy for noise, though no one shape stands out."""
     found = torch.zeros(shape, dtype=torch.bool)
-    for octave, energy in enumerate(energies[:2], 1):
-        across = CELL >> octave
-        cells = F.avg_pool2d(energy, across) - 1
+    for octave, energy in enumerate(energies, 1):
+        across, cells = CELL >> octave, energy - 1
         for reach, frames in ((1, 9), (0, 2 * len(cells) - 1), (2, 2 * len(cells) - 1)):
             near = F.avg_pool2d(cells, 2 * reach + 1, 1, reach)
             sums = (

@@ -117,7 +117,7 @@ def _denoised(maps: Tensor, denoiser: Denoiser, correlation: Correlation) -> tup
 def components_of(frames: Tensor, denoiser: Denoiser, correlation: Correlation) -> Components:
     """(N, H, W) `frames` have no mean, and noise of unit deviation."""
     count, window, coarse = len(frames), _window(frames).flatten(), correlation.coarse_deviation
-    cells, found = cell_sums(frames) / CELL, []
+    cells, found = torch.cat([cell_sums(part) / CELL for part in frames.split(STEP)]), []
     for row in range(frames.shape[1] // STEP - 1):
         stop_if_signalled()
         pixels, binned = (
