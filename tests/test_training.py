@@ -14,40 +14,42 @@ TRAINING = Path(__file__).parents[1] / "training"
 
 
 def train(output, *options):
-    sizes = ["--stages", "1", "--steps", "3", "--scenes", "1", "--pool", "2", "--float32"]
+    sizes = ["--steps", "6", "--save-every", "3", "--scenes", "1", "--pool", "2", "--float32"]
     subprocess.run(
         [sys.executable, TRAINING / "train.py", "--output", output, *sizes, *options], check=True
     )
     return load_file(output)
 
 
-def test_training_repeats_from_its_seed_and_resumes_where_it_stopped(tmp_path):
+def test_training_repeats_from_its_seed_and_resumes_where_it_stopped(
+    tmp_path, random_weights, monkeypatch
+):
+    monkeypatch.setenv("NOISE2VST_WEIGHTS", str(random_weights))
     whole = train(tmp_path / "whole.safetensors")
-    first = train(tmp_path / "parts.safetensors", "--until", "1")
+    first = train(tmp_path / "parts.safetensors", "--until", "3")
     resumed = train(tmp_path / "parts.safetensors")
     BuiltinNetwork().load_state_dict(whole)
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
-    assert not torch.equal(first["gate.verdict.weight"], whole["gate.verdict.weight"])
+    for part in ("gate.verdict", "colour_gate.verdict", "changes", "tail"):
+        assert not torch.equal(first[f"{part}.weight"], whole[f"{part}.weight"])
 
 
-A_LATE_STAGE = """
-import torch, batches, train
+PLANTING = """
+import torch, effects
 
 torch.manual_seed(0)
-network = train.new_network()
-library = torch.rand(4, batches.SCENE_SIZE, batches.SCENE_SIZE)
-before = network.colour_gate.fine.weight.clone()
-course = train.Course(seed=0, stages=14, steps=2, scenes=4, pool=2, bfloat16=False)
-losses = train.train_stage(network, library, course, train.FIRST_TAUGHT_STAGE)
-assert losses.shape == (3,) and losses.isfinite().all()
-assert not torch.equal(network.colour_gate.fine.weight, before)
+source, sizes = effects.Effects(16), []
+for _ in range(200):
+    planted, measurements = source.drawn(1, 0, 128, torch.zeros(4))
+    if measurements.flatten(1).any(1).sum() == 1 and measurements[0].norm() > 0.999:
+        sizes.append(abs(float((planted[0] * measurements[0]).sum())))
+assert len(sizes) > 5 and 4.4 < min(sizes) < 7 < max(sizes) < 16.1, sizes
 """
 
 
-def test_a_late_stage_has_a_teacher_and_learns_colour(random_weights, monkeypatch):
-    monkeypatch.setenv("NOISE2VST_WEIGHTS", str(random_weights))
+def test_a_planted_effect_is_just_plain_by_its_own_measurement():
     # In a process of its own, since training/ and tests/ each have a module named scenes.
-    subprocess.run([sys.executable, "-B", "-c", A_LATE_STAGE], cwd=TRAINING, check=True)
+    subprocess.run([sys.executable, "-B", "-c", PLANTING], cwd=TRAINING, check=True)
 
 
 def test_the_estimators_training_repeats_from_its_seed_and_resumes(tmp_path):

@@ -176,7 +176,7 @@ def exposed(scene: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             one += between(0.05, 0.45) * standardised(
                 each.blurred(each.white(), d.log_uniform(1, 3)[0])
             )
-        if happens(0.3 if blotchy else 0.04):
+        if blotchy and happens(0.3):
             lines = between(0, 0.15) * each.normal(d.size)
             one += lines if happens(0.5) else lines.mT
     misjudged = ((0.05 + 0.06 * is_blotchy) * d.normal()).exp()[:, None]

@@ -78,6 +78,10 @@ def log_between(low: float, high: float) -> float:
     return math.exp(between(math.log(low), math.log(high)))
 
 
+def index(count: int) -> int:
+    return int(torch.randint(count, ()))
+
+
 def happens(probability: float) -> bool:
     return between(0, 1) < probability
 

@@ -1,6 +1,7 @@
 """The Muon optimiser (Jordan et al., 2024) for convolutions, with Adam for the rest."""
 
 from collections import defaultdict
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -32,6 +33,14 @@ class Muon:
             (by_shape[weight.shape] if is_hidden else others).append(weight)
         self.groups = [(same, torch.zeros(len(same), *shape)) for shape, same in by_shape.items()]
         self.adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
+
+    def state(self) -> dict[str, Any]:
+        return {"adam": self.adam.state_dict(), "momenta": [one for _, one in self.groups]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.adam.load_state_dict(state["adam"])
+        for (_, momentum), saved in zip(self.groups, state["momenta"], strict=True):
+            momentum.copy_(saved)
 
     def gradient(self, loss: Tensor) -> list[Tensor]:
         """Of unit length, so that no bright batch dominates."""

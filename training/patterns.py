@@ -36,9 +36,20 @@ def _mosaic(frames: Tensor, other: Tensor) -> Tensor:
     return frames * filters.roll(torch.randint(2, (2,)).tolist(), (0, 1))
 
 
+def _line_scan(frames: Tensor, other: Tensor) -> Tensor:
+    """One line of the scene, whose rows are points in time: with events, or with a flicker."""
+    size = frames.shape[-1]
+    events = (torch.rand(size, 1) < log_between(0.01, 0.2)) * log_between(0.1, 1.5)
+    age = torch.arange(size)[:, None] - torch.arange(size)
+    course = ((age >= 0) * torch.exp(-age.clamp(min=0) / log_between(0.1, 6))) @ events
+    lines = frames[:, size // 2, None] * (1 + course)
+    return lines if happens(0.7) else lines.mT
+
+
 def patterned(frames: Tensor, other: Tensor, often: float = 1) -> Tensor:
     """(frames, size, size) light, now and then with a pattern. `other` is any scene."""
-    for pattern, probability in ((_stripes, 0.025), (_offset_lines, 0.02), (_mosaic, 0.015)):
+    shares = {_stripes: 0.025, _offset_lines: 0.02, _mosaic: 0.015, _line_scan: 0.008}
+    for pattern, probability in shares.items():
         if happens(often * probability):
             return pattern(frames, other)
     return frames

@@ -58,7 +58,7 @@ def traces(frames: int, count: int) -> Tensor:
 
 
 def _activity(d: Draws) -> Tensor:
-    """The factor by which cells light up, each in its own time."""
+    """The factor by which cells light up or are bleached, each in its own time."""
     count = int(log_between(3, 40))
     cells = Draws(count, d.size)
     y, x = Draws(1, d.size).warped_grid(3)
@@ -66,7 +66,7 @@ def _activity(d: Draws) -> Tensor:
     distance = torch.hypot(y - cells.uniform(0, d.size), x - cells.uniform(0, d.size))
     shapes = torch.sigmoid((radius - distance) / log_between(0.2, 2.5))
     rises = log_between(0.3, 3) * traces(d.count, count) @ shapes.flatten(1)
-    return 1 + rises.view(d.count, d.size, d.size)
+    return (1 + rises.view(d.count, d.size, d.size)) ** (-1 if happens(0.25) else 1)
 
 
 def _time_lapse(d: Draws, pick: Pick) -> Tensor:

@@ -1,12 +1,14 @@
 """Train the built-in network on generated scenes: `python training/train.py`.
 
-It saves a checkpoint after each stage, and the same command goes on from the last one.
+Every step shows the same mix. The rate warms up, holds, and falls to nothing. A checkpoint is
+saved now and then, and the same command goes on from the last one.
 """
 
 import argparse
+import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 import batches
+from effects import Effects
 from muon import Muon
 from napari_noise2vst import networks
 from napari_noise2vst.networks.builtin import BuiltinNetwork
@@ -22,29 +25,25 @@ from napari_noise2vst.networks.gate import MEANS, OTHER_SAMPLES, RINGS
 from teacher import taught
 
 WARM_UP = 300
-DECAYING_SHARE = 0.5
+DECAYING_SHARE = 0.7
 # Errors below these shares of the noise's variance are hardly worth another decibel.
 PLANE_FLOOR, SERIES_FLOOR = 0.006, 0.003
-# Very bright and patterned planes come late, to a network that has learned the ordinary ones.
-BRIGHT_SHARE, FIRST_BRIGHT_STAGE = 0.12, 5
-FIRST_TAUGHT_STAGE, TEACHER_SHARE = 11, 0.5  # Colour starts then too. Both slow a step down.
+MEASUREMENT_WEIGHT = 6.0  # An error in what is measured of an effect counts this much more.
 UNCERTAINTY_WEIGHT = 0.1
-POLISH_PACE, POLISH_TEACHER_SHARE = 0.2, 0.7  # One last stage starts again, gently.
+STEPS_PER_COLOUR = 4
 
 
 @dataclass(frozen=True)
 class Course:
     seed: int
-    stages: int
-    steps: int  # In each stage.
+    steps: int
+    save_every: int
     scenes: int
     pool: int
     bfloat16: bool
 
     def pace(self, step: int) -> float:
-        if (polished := step - self.stages * self.steps) > 0:
-            return POLISH_PACE * min(polished / WARM_UP, 1 - polished / (self.steps + 1))
-        return min(step / WARM_UP, 1, (1 - step / (self.stages * self.steps + 1)) / DECAYING_SHARE)
+        return min((step + 1) / WARM_UP, 1, (1 - step / self.steps) / DECAYING_SHARE)
 
 
 def new_network() -> BuiltinNetwork:
@@ -53,6 +52,8 @@ def new_network() -> BuiltinNetwork:
         for layer in (
             network.tail,
             network.hints,
+            network.holes,
+            network.changes,
             network.gate.verdict,
             network.colour_gate.verdict,
         ):
@@ -76,33 +77,33 @@ def losses(network: BuiltinNetwork, batch: batches.Batch, bfloat16: bool) -> tup
         if batch.counts is not None:
             gate = network.gate_for(batch.counts.shape[1])
             evidence = gate(batch.noisy, batch.differences, batch.counts, code)
-        result, log_error = network(batch.noisy, code, evidence)
-    error, off_target = ((result - aim).square() for aim in (batch.clean, batch.target))
+            evidence = evidence if batch.has_one_axis else replace(evidence, features=None)
+        result, log_error = network(batch.noisy, code, evidence, batch.missing)
+    present = 1 - batch.missing
+    error, off_target = (result - batch.clean) * present, (result - batch.target) * present
+    measured = (batch.measurements * error).sum((2, 3)).square().sum(1)
+    squared = off_target.square().sum((1, 2, 3)) + MEASUREMENT_WEIGHT * measured
     # The logarithm makes a decibel count the same on smooth and on detailed scenes.
     floor = PLANE_FLOOR if evidence is None else SERIES_FLOOR
-    surprise = (error.detach() + 1e-5).log() - log_error
+    surprise = (error.detach().square() + 1e-5).log() - log_error
     # Gaussian likelihood, made gentler beyond five deviations.
     misfit = surprise.clamp(max=3.2).exp() * (1 + (surprise - 3.2).clamp(min=0))
-    return (off_target.mean((1, 2, 3)) + floor).log().mean(), (misfit + log_error).mean()
+    loss = (squared / present.sum((1, 2, 3)).clamp(min=1) + floor).log().mean()
+    return loss, ((misfit + log_error) * present).mean()
 
 
-def train_stage(network: BuiltinNetwork, library: Tensor, course: Course, stage: int) -> Tensor:
-    """Returns the mean loss on planes, on series and, once they are shown, on colours."""
-    bright_share = BRIGHT_SHARE * (stage >= FIRST_BRIGHT_STAGE)
-    optimiser = Muon(network, course.bfloat16)
-    share = TEACHER_SHARE if stage < course.stages else POLISH_TEACHER_SHARE
-    teacher = (
-        partial(taught, share=share, bfloat16=course.bfloat16)
-        if stage >= FIRST_TAUGHT_STAGE
-        else None
+def train_steps(
+    network: BuiltinNetwork, optimiser: Muon, library: Tensor, course: Course, steps: range
+) -> Tensor:
+    """Returns the mean loss on planes and on series."""
+    effects, teacher = Effects(8 * course.pool), partial(taught, bfloat16=course.bfloat16)
+    planes = batches.planes(library, effects, course.pool, teacher)
+    stacks = batches.stacks(library, effects, course.pool)
+    colours = batches.colours(library, course.pool)
+    source = (
+        [next(kind) for kind in (planes, stacks, colours)[: 2 + (n % STEPS_PER_COLOUR == 0)]]
+        for n in itertools.count()
     )
-    kinds = [
-        batches.planes(library, course.pool, bright_share, teacher),
-        batches.stacks(library, course.pool),
-    ]
-    if teacher:
-        kinds.append(batches.colours(library, course.pool))
-    source = zip(*kinds, strict=True)
 
     def descend(batch: batches.Batch) -> tuple[list[Tensor], Tensor]:
         loss, misfit = losses(network, batch, course.bfloat16)
@@ -112,7 +113,7 @@ def train_stage(network: BuiltinNetwork, library: Tensor, course: Course, stage:
         torch.set_default_device(library.device)
         torch.set_flush_denormal(True)
 
-    total = torch.zeros(len(kinds))
+    total = torch.zeros(2)
     # Threads that each do a whole job share a busy processor better than torch's own. Only the
     # one that draws batches uses random numbers, so the seed still decides the result.
     with (
@@ -120,38 +121,37 @@ def train_stage(network: BuiltinNetwork, library: Tensor, course: Course, stage:
         ThreadPoolExecutor(2, initializer=start_thread) as learning,
     ):
         coming = [drawing.submit(next, source) for _ in range(12)]
-        for step in range(stage * course.steps + 1, (stage + 1) * course.steps + 1):
+        for step in steps:
             coming.append(drawing.submit(next, source))
             gradients, loss = zip(*learning.map(descend, coming.pop(0).result()), strict=True)
             optimiser.step(list(gradients), course.pace(step))
-            total += torch.stack(loss)
-    return total / course.steps
+            total += torch.stack(loss[:2])
+    return total / len(steps)
 
 
 def train(course: Course, output: Path, until: int | None) -> None:
     checkpoint = output.with_suffix(".checkpoint")
     torch.manual_seed(course.seed)
     network = new_network()
+    optimiser = Muon(network, course.bfloat16)
+    torch.set_num_threads(1)
     if checkpoint.exists():
         state = torch.load(checkpoint, map_location=torch.get_default_device())
         network.load_state_dict(state["weights"])
+        optimiser.restore(state["optimiser"])
     else:
-        state = {"library": batches.library_of(course.scenes), "stages": 0}
-    torch.set_num_threads(1)
-    for stage in range(state["stages"], until or course.stages + 1):
-        started = time.monotonic()
-        torch.manual_seed(course.seed + 1 + stage)
-        found = train_stage(network, state["library"], course, stage).tolist()
-        state |= {"weights": network.state_dict(), "stages": stage + 1}
+        torch.manual_seed(course.seed)
+        state = {"library": batches.library_of(course.scenes), "steps": 0}
+    for first in range(state["steps"], until or course.steps, course.save_every):
+        started, last = time.monotonic(), min(first + course.save_every, course.steps)
+        torch.manual_seed(course.seed + 1 + first)
+        found = train_steps(network, optimiser, state["library"], course, range(first, last))
+        state |= {"weights": network.state_dict(), "optimiser": optimiser.state(), "steps": last}
         torch.save(state, draft := checkpoint.with_suffix(".partial"))
         draft.replace(checkpoint)
+        planes, series = found.tolist()
         seconds = time.monotonic() - started
-        print(
-            f"stage {stage + 1}:",
-            *(f"{loss:.4f}" for loss in found),
-            f"in {seconds:.0f} s",
-            flush=True,
-        )
+        print(f"step {last}: {planes:.4f} and {series:.4f} in {seconds:.0f} s", flush=True)
     save_file({name: t.half().contiguous() for name, t in network.state_dict().items()}, output)
 
 
@@ -160,9 +160,9 @@ if __name__ == "__main__":
     add = parser.add_argument
     add("--output", type=Path, default=Path(networks.__file__).with_name("builtin.safetensors"))
     add("--seed", type=int, default=0)
-    add("--stages", type=int, default=14, help="before the polishing one")
-    add("--steps", type=int, default=2500, help="in each stage")
-    add("--until", type=int, help="stop after this stage, to go on later")
+    add("--steps", type=int, default=40_000)
+    add("--save-every", type=int, default=4000)
+    add("--until", type=int, help="stop after this step, to go on later")
     add("--scenes", type=int, default=4600)
     add("--pool", type=int, default=120, help="how many series are kept at hand")
     add("--float32", action="store_true", help="faster on a processor without bfloat16")
@@ -170,5 +170,5 @@ if __name__ == "__main__":
     options = parser.parse_args()
     torch.set_default_device(options.device)
     torch.set_flush_denormal(True)  # The far tails of blurs would slow a CPU severalfold.
-    sizes = (options.stages, options.steps, options.scenes, options.pool)
+    sizes = (options.steps, options.save_every, options.scenes, options.pool)
     train(Course(options.seed, *sizes, not options.float32), options.output, options.until)

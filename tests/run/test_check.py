@@ -51,7 +51,7 @@ def test_one_frames_lost_light_is_found_under_any_offset():
         result[0] = 5100 + 0.94 * (result[0] - 5100)
         return result
 
-    (concern,) = report(SERIES + 5000, dim_the_first).concerns
+    *_, concern = report(SERIES + 5000, dim_the_first).concerns
     assert (
         "in 1 of 8 planes, by up to -6%" in concern or "in 1 of 8 planes, by up to -7%" in concern
     )

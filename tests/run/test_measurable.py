@@ -150,6 +150,6 @@ def test_the_events_of_a_line_scan_are_kept():
 def test_fibres_are_not_drawn_out_into_lines(monkeypatch):
     noisy, _ = expose(cells(256)[0, 1], photons=8)
     result = n2v.denoise(noisy, vst := n2v.fit(noisy))
-    monkeypatch.setattr(lines, "missing", lambda noisy, *_: 0 * noisy)
+    monkeypatch.setattr(lines, "give_back", lambda *_: None)
     added = np.abs(result - n2v.denoise(noisy, vst))
     assert sum(np.sum(added.mean(axis) > 0.15) for axis in (0, 1)) <= 1

@@ -63,9 +63,8 @@ def test_denoising_stays_on_the_device(dataless, vst, bayer, monkeypatch):
     ]
     colours = [OtherColour(planes.noisy[0], None, pipeline.stabiliser.span)]
     near, whole = Neighbourhood([[beside, beside]], [colours, []], 0), (slice(0, 37), slice(0, 37))
-    outputs = pipeline.denoise(
-        planes, dataless, near, whole, [Tile(whole, whole, whole)], 0.5, ("result", "uncertainty")
-    )
+    finished = pipeline.denoise(planes, dataless, near, whole, [Tile(whole, whole, whole)], True)
+    outputs = pipeline.outputs(planes, finished, True, 0.5, ("result", "uncertainty"))
     assert [(one.device, one.shape) for one in outputs.values()] == [(META, (2, 37, 37))] * 2
 
 

@@ -7,10 +7,6 @@ from scipy import ndimage
 
 from napari_noise2vst.noise.model import Floats
 
-_PATCH_WIDTH = 2.0  # Pixels: about a spot, or the edge of a cell.
-_BEYOND_CHANCE = 3.2  # Deviations, which pure noise passes in 0.14% of the pixels.
-_STRUCTURED_SHARE = 0.01  # Good results stay under 0.001.
-_QUIETEST = 0.15  # Of the noise's variance. An empty patch among sparse photons proves nothing.
 _PEAK = 25  # Times the median around it, which pure noise does not reach.
 _PATTERNED_SHARE = 0.05  # Good results stay under 0.002.
 _AROUND_A_PEAK = 16  # Frequencies along each axis.
@@ -22,14 +18,8 @@ _GUESSED = 1.2  # FMD's scanned images stay under 0.7; a frame of one photon a p
 _VISIBLE = 0.055  # With less, as in FMD's widefield images, the result shows no detail to doubt.
 
 
-def structure_share(removed: Floats, coarse_deviation: float) -> float:
-    """Of the pixels, those around which what was removed has one sign more than chance allows."""
-    mean, power = (
-        ndimage.gaussian_filter(part, _PATCH_WIDTH, mode="constant")
-        for part in (removed, removed**2)
-    )
-    chance = coarse_deviation * np.sqrt((power + _QUIETEST) / (4 * np.pi * _PATCH_WIDTH**2))
-    return float(np.mean(np.abs(mean) > _BEYOND_CHANCE * chance))
+def _named(position: Mapping[str, int]) -> str:
+    return " ".join(f"{axis} {at}" for axis, at in position.items())
 
 
 def pattern_share(removed: Floats) -> float:
@@ -46,20 +36,21 @@ def pattern_share(removed: Floats) -> float:
     )
 
 
-def in_what_was_removed(patches: Sequence[Floats], coarse_deviation: float) -> list[str]:
+def in_a_shape(position: Mapping[str, int]) -> str:
+    """That of the plainest one that was removed."""
+    return (
+        "Shapes were removed that are plain in the raw image, most of all near "
+        f"{_named(position)}. Look at the removed noise, and measure whatever shows there on the "
+        "raw image."
+    )
+
+
+def in_the_spectrum(patches: Sequence[Floats]) -> list[str]:
     """`patches` are raw minus denoised, in noise deviations."""
-    found = []
-    if np.mean([structure_share(patch, coarse_deviation) for patch in patches]) > _STRUCTURED_SHARE:
-        found.append(
-            "Shapes were removed along with the noise. Look at the removed noise, and measure "
-            "whatever shows there on the raw image."
-        )
-    if np.mean([pattern_share(patch) for patch in patches]) > _PATTERNED_SHARE:
-        found.append(
-            "A regular pattern, such as stripes or a grid, was removed. If it belongs to the "
-            "experiment, use the raw image."
-        )
-    return found
+    return [
+        "A regular pattern, such as stripes or a grid, was removed. If it belongs to the "
+        "experiment, use the raw image."
+    ] * bool(np.mean([pattern_share(patch) for patch in patches]) > _PATTERNED_SHARE)
 
 
 def drifts(raw: Floats, taken: Floats, background: float, noise: float) -> Floats:
@@ -84,7 +75,7 @@ def in_the_means(drift: Floats) -> list[str]:
 
 def in_the_frames(apart: Sequence[Mapping[str, int]], count: int, is_followed: bool) -> list[str]:
     """`apart` are the positions of those whose noise is not the channel's."""
-    names = [" ".join(f"{axis} {at}" for axis, at in position.items()) for position in apart]
+    names = list(map(_named, apart))
     listed = ", ".join(names[:_MOST_NAMED] + ["…"] * (len(names) > _MOST_NAMED))
     remedy = "Each was denoised at its own level" if is_followed else "Denoise them separately"
     return [

@@ -6,9 +6,11 @@ from collections.abc import Generator
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_noise2vst.check import concerns
 from napari_noise2vst.check.report import ChannelReport
+from napari_noise2vst.check.shapes import plainest
 from napari_noise2vst.check.tally import Excerpt, Tally
 from napari_noise2vst.image.patches import draw_patches
 from napari_noise2vst.networks.table import DEFAULT
@@ -21,33 +23,56 @@ from napari_noise2vst.run.sweep import Sweep
 from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.vst.transform import Transform
 
+Singles = NDArray[np.float32]
 _CENTILES = (0.02, 0.5, 0.99)  # Of the denoised pixels: the background, typical and bright.
 _MOST_UNEVEN = 1.6  # FMD stays under 1.3.
 
 
-def _removed(job: Job, excerpt: Excerpt, transform: Transform) -> Floats:
-    """At full strength, in noise deviations at the denoised brightness."""
-    raw, repaired = job.survey.repaired(
-        excerpt.plane, excerpt.place, transform if job.plan.repairs else None
-    )
-    with np.errstate(all="ignore"):
-        removed = (raw.astype(float) - excerpt.denoised) / job.settings.strength + repaired - raw
-        noise = (job.survey.frames.own.get(excerpt.plane) or transform).noise
-        removed /= np.sqrt(noise.stabilised_variance(repaired - removed))
-    return np.asarray(np.nan_to_num(removed, posinf=0, neginf=0))
+def _removed(job: Job, excerpt: Excerpt, transform: Transform) -> tuple[Singles, Singles]:
+    """At full strength, in noise deviations at the denoised brightness; and the noise's skew."""
+    found, skew = np.zeros_like(excerpt.denoised), np.zeros_like(excerpt.denoised[0])
+    for own, plane, denoised in zip(found, excerpt.planes, excerpt.denoised, strict=True):
+        raw, repaired = job.survey.repaired(
+            plane, excerpt.place, transform if job.plan.repairs else None
+        )
+        noise = (job.survey.frames.own.get(plane) or transform).noise
+        with np.errstate(all="ignore"):
+            removed = (raw.astype(float) - denoised) / job.settings.strength + repaired - raw
+            deviation = np.sqrt(noise.stabilised_variance(repaired - removed))
+            np.nan_to_num(np.divide(removed, deviation, out=own), False, 0, 0, 0)
+            np.fmax(skew, noise.slope / deviation, out=skew)
+    return found, skew
+
+
+def _in_what_was_removed(job: Job, excerpts: list[Excerpt], transform: Transform) -> list[str]:
+    patches, shapes = [], []
+    for excerpt in excerpts:
+        removed, skew = _removed(job, excerpt, transform)
+        patches.append(removed[excerpt.middle])
+        if found := plainest(removed, skew, transform.correlation.coarse_deviation):
+            z, (frame, *place) = found
+            within = {
+                a: part.start + at for a, part, at in zip("YX", excerpt.place, place, strict=True)
+            }
+            shapes.append((z, job.stack.frame_position(excerpt.planes[frame]) | within))
+    highest = sorted(shapes, key=lambda one: one[0])[-1:]
+    return [
+        *(concerns.in_a_shape(position) for _, position in highest),
+        *concerns.in_the_spectrum(patches),
+    ]
 
 
 def _again(job: Job, excerpt: Excerpt, neighbours: bool) -> Floats:
     """The excerpt as the default network gives it, and its predicted error."""
-    stack = job.stack
+    stack, plane = job.stack, excerpt.planes[excerpt.middle]
     settings = replace(job.settings, denoiser=DEFAULT, neighbours=neighbours, strength=1)
     plan = replace(
         job.plan, settings=settings, outputs=("result", "predicted error"), is_preview=True
     )
     sweep = Sweep(job.survey, job.transforms, plan)
-    cores = {axis: range(at, at + 1) for axis, at in stack.position(excerpt.plane).items()}
+    cores = {axis: range(at, at + 1) for axis, at in stack.position(plane).items()}
     cores |= {axis: range(at.start, at.stop) for axis, at in zip("YX", excerpt.place, strict=True)}
-    (produced,) = sweep.run(sweep.windows(stack.channel_of(excerpt.plane), cores))
+    (produced,) = sweep.run(sweep.windows(stack.channel_of(plane), cores))
     pixels = np.array([piece.pixels for piece in produced.outputs.values()], float)
     is_known = np.isfinite(pixels).all(0)
     filling = pixels[0][is_known].mean() if is_known.any() else 0
@@ -55,8 +80,7 @@ def _again(job: Job, excerpt: Excerpt, neighbours: bool) -> Floats:
 
 
 def _contrast(excerpt: Excerpt) -> float:
-    finite = excerpt.denoised[np.isfinite(excerpt.denoised)]
-    return float(finite.std(dtype=float)) if finite.size else 0.0
+    return float(shown.std(dtype=float)) if (shown := excerpt.shown).size else 0.0
 
 
 def _detail(job: Job, excerpt: Excerpt) -> tuple[float | None, list[str]]:
@@ -113,13 +137,12 @@ def _judged(
         report.unevenness_after > _MOST_UNEVEN or (estimate and estimate.model.varies_across_field)
     )
     excerpts = sorted(tally.excerpts[report.channel].values(), key=_contrast, reverse=True)
-    shown = np.concatenate([one.denoised[np.isfinite(one.denoised)] for one in excerpts])
+    shown = np.concatenate([one.shown for one in excerpts])
     background, *levels = np.quantile(shown if shown.size else 0, _CENTILES).tolist()
     counts = tally.sums[report.channel].planes[:, 0]
     found = []
     if strength:
-        removed = [_removed(job, excerpt, transform) for excerpt in excerpts]
-        found += concerns.in_what_was_removed(removed, noise.correlation.coarse_deviation)
+        found += _in_what_was_removed(job, excerpts, transform)
         found += concerns.in_the_fit(
             report.noise_removed / strength, _contrast(excerpts[0]), noise.is_doubtful, is_even
         )

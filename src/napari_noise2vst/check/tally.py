@@ -1,5 +1,6 @@
 """Gathering a report's evidence from the pieces as they pass."""
 
+import itertools
 import math
 from collections import defaultdict
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from napari_noise2vst.run.windows import Cores
 from napari_noise2vst.survey.probes import searched, specimen_place
 
 _FEWEST_SATURATED = 8  # Fewer pixels than this share the brightest value by chance.
+_RUN = 12  # Frames or slices of the middle excerpt, in which a faint change adds up.
 
 
 @dataclass
@@ -47,9 +49,18 @@ class Sums:
 class Excerpt:
     """A patch of the result that is kept for a closer look."""
 
-    plane: Plane
+    planes: list[Plane]  # One after the other.
     place: tuple[slice, slice]
     denoised: NDArray[np.float32]
+
+    @property
+    def middle(self) -> int:
+        return len(self.planes) // 2
+
+    @property
+    def shown(self) -> NDArray[np.float32]:
+        """The finite pixels of the middle plane."""
+        return np.extract(np.isfinite(plane := self.denoised[self.middle]), plane)
 
     def take(self, piece: Piece) -> None:
         own, given = [], []
@@ -58,7 +69,7 @@ class Excerpt:
             last = max(first, min(mine.stop, its.stop))
             own.append(slice(first - mine.start, last - mine.start))
             given.append(slice(first - its.start, last - its.start))
-        self.denoised[*own] = piece.pixels[*given]
+        self.denoised[self.planes.index(piece.plane)][*own] = piece.pixels[*given]
 
 
 class Tally:
@@ -67,25 +78,33 @@ class Tally:
         self.sums: dict[int, Sums] = defaultdict(
             lambda: Sums(np.zeros((stack.planes_per_channel, 3)))
         )
-        self.excerpts: dict[int, dict[Plane, Excerpt]] = defaultdict(dict)
+        self.excerpts: dict[int, dict[int, Excerpt]] = defaultdict(dict)
         core = {axis: (part or {}).get(axis, range(stack.size(axis))) for axis in stack.axes}
-        self._excerpted = {
-            stack.number_of(
-                tuple(core[axis][quarter * len(core[axis]) // 4] for axis in stack.plane_axes)
-            )
-            for quarter in (1, 2, 3)
-        }
+        longest = max("TZ", key=lambda axis: len(core.get(axis, ())))
+
+        def numbers(quarter: int) -> list[int]:
+            along = [core[a][quarter * len(core[a]) // 4 :][:1] for a in stack.plane_axes]
+            if quarter == 2 and longest in core:
+                first = max(0, (len(core[longest]) - _RUN) // 2)
+                along[stack.plane_axes.index(longest)] = core[longest][first : first + _RUN]
+            return list(map(stack.number_of, itertools.product(*along)))
+
+        run = numbers(2)
+        self._excerpted = [run, *([n] for n in {*numbers(1), *numbers(3)} - {*run})]
         self._searched = searched(core["Y"], core["X"])
+
+    def _new_excerpt(self, channel: int, numbers: list[int]) -> Excerpt:
+        planes = [self.stack.plane(channel, number) for number in numbers]
+        place = specimen_place(self.stack, [planes[len(planes) // 2]], self._searched)
+        shape = [len(planes), *(part.stop - part.start for part in place)]
+        return Excerpt(planes, place, np.full(shape, np.nan, np.float32))
 
     def add(self, produced: Produced) -> None:
         piece = produced.piece
         channel, number = self.stack.channel_of(piece.plane), self.stack.number_of(piece.plane)
         self.sums[channel].add(number, produced.raw, piece.pixels)
-        if number not in self._excerpted:
-            return
-        excerpts = self.excerpts[channel]
-        if piece.plane not in excerpts:
-            place = specimen_place(self.stack, [piece.plane], self._searched)
-            empty = np.full([part.stop - part.start for part in place], np.nan, np.float32)
-            excerpts[piece.plane] = Excerpt(piece.plane, place, empty)
-        excerpts[piece.plane].take(piece)
+        for kind, numbers in enumerate(self._excerpted):
+            if number in numbers:
+                if kind not in (excerpts := self.excerpts[channel]):
+                    excerpts[kind] = self._new_excerpt(channel, numbers)
+                excerpts[kind].take(piece)

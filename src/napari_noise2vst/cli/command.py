@@ -16,7 +16,7 @@ from napari_noise2vst.cli.terminal import follow
 from napari_noise2vst.errors import InputError, explained, is_out_of_memory
 from napari_noise2vst.image.calibration import Spacing, typed_steps
 from napari_noise2vst.settings import ExportOptions, Settings
-from napari_noise2vst.support.memory import use_one_heap
+from napari_noise2vst.support.memory import use_one_heap, without_collecting
 
 if TYPE_CHECKING:
     from napari_noise2vst.image.stack import Stack
@@ -34,7 +34,8 @@ def _steps(given: Namespace) -> dict[str, Spacing]:
 
 
 def _denoise(given: Namespace) -> int:
-    from napari_noise2vst.batch.running import run_batch
+    with without_collecting():
+        from napari_noise2vst.batch.running import run_batch
 
     given.inputs = tuple(given.inputs)
     request = Request(

@@ -6,8 +6,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.gate import MEANS, OTHER_SAMPLES, RINGS, Evidence, Gate
-from napari_noise2vst.networks.layers import CODE_SIZE, Block, Head, channels_last, halved
+from napari_noise2vst.networks.gate import FEATURES, MEANS, OTHER_SAMPLES, RINGS, Evidence, Gate
+from napari_noise2vst.networks.layers import (
+    CODE_SIZE,
+    Block,
+    Head,
+    channels_last,
+    from_quarters,
+    halved,
+)
 
 _WIDTHS = (32, 48, 96)
 _LARGEST_HINT = 10.0  # In noise deviations.
@@ -21,7 +28,7 @@ def _fuse(image: Tensor, evidence: Evidence) -> tuple[Tensor, Tensor, Tensor]:
     deviation = (independent + (1 - independent) * evidence.shared / (weight + 1e-3)).sqrt()
     hints = torch.cat([mean, (trusting - mean) / deviation, wary - mean, deviation.log()], 1)
     hints = channels_last(hints.clamp_(-_LARGEST_HINT, _LARGEST_HINT))
-    return image + F.pixel_shuffle(mean, 2), deviation, hints
+    return image + from_quarters(mean), deviation, hints
 
 
 class BuiltinNetwork(nn.Module):
@@ -35,7 +42,9 @@ class BuiltinNetwork(nn.Module):
         )
         self.gate = Gate(len(RINGS))
         self.hints = nn.Conv2d(4 * MEANS + 1, _WIDTHS[0], 3, padding=1, bias=False)
-        self.heads = nn.ModuleList(Head(4, width) for width in _WIDTHS)
+        self.changes = nn.Conv2d(FEATURES, _WIDTHS[1], 1)
+        self.holes = nn.Conv2d(4, _WIDTHS[0], 3, padding=1, bias=False)
+        self.heads = nn.ModuleList(Head(width) for width in _WIDTHS)
         self.blocks_down = nn.ModuleList(Block(width) for width in _WIDTHS)
         self.blocks_up = nn.ModuleList(Block(width) for width in _WIDTHS[:-1])
         self.down = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2, bias=False) for a, b in steps)
@@ -55,27 +64,41 @@ class BuiltinNetwork(nn.Module):
         return code
 
     def forward(
-        self, image: Tensor, code: Tensor, evidence: Evidence | None = None
+        self,
+        image: Tensor,
+        code: Tensor,
+        evidence: Evidence | None = None,
+        missing: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """The denoised images, and the logarithm of each pixel's expected squared error."""
+        """The denoised images, and the logarithm of each pixel's expected squared error.
+
+        `missing` is 1 where a pixel holds no measurement, and was filled in from those around it.
+        """
         deviation = hints = None
         if evidence is not None:
             image, deviation, hints = _fuse(image, evidence)
-        features = self.heads[0](F.pixel_unshuffle(image, 2), deviation)
+        features = self.heads[0](image, deviation)
         if hints is not None:
             features = self.hints(hints).add_(features)
+        if missing is not None:
+            features = self.holes(channels_last(F.pixel_unshuffle(missing, 2))).add_(features)
         skips = [self.blocks_down[0](features, code)]
         binned, binned_deviation = image, deviation
         for level, down in enumerate(self.down, 1):
             binned = halved(binned)
             if binned_deviation is not None:
                 binned_deviation = halved(binned_deviation)
-            features = self.heads[level](F.pixel_unshuffle(binned, 2), binned_deviation)
+            features = self.heads[level](binned, binned_deviation)
+            if level == 1 and evidence is not None and evidence.features is not None:
+                features = self.changes(evidence.features).add_(features)
             skips.append(self.blocks_down[level](down(skips[-1]).add_(features), code))
         features = skips.pop()
         for level in reversed(range(len(self.up))):
             features = self.blocks_up[level](self.up[level](features).add_(skips[level]), code)
-        noise, log_error = self.tail(features).float().contiguous().split(4, 1)
+        noise, log_error = self.tail(features).split(4, 1)
         if deviation is not None:
-            noise, log_error = noise * deviation, log_error + 2 * deviation.log()
-        return image - F.pixel_shuffle(noise, 2), F.pixel_shuffle(log_error, 2)
+            noise, log_error = (
+                noise.contiguous() * deviation,
+                log_error.contiguous() + 2 * deviation.log(),
+            )
+        return image - from_quarters(noise), from_quarters(log_error)

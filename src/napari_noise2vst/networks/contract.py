@@ -67,10 +67,10 @@ class Denoiser:
         return self.gated.encode(_lags(correlation, self.device))
 
     def _with_variance(
-        self, images: Tensor, correlation: Correlation, evidence: Evidence | None = None
+        self, images: Tensor, correlation: Correlation, *told: Evidence | Tensor | None
     ) -> tuple[Tensor, Tensor]:
         with reduced_precision(self.device):
-            outputs: tuple[Tensor, Tensor] = self.gated(images, self._code(correlation), evidence)
+            outputs: tuple[Tensor, Tensor] = self.gated(images, self._code(correlation), *told)
         return outputs
 
     def weigh(
@@ -91,16 +91,17 @@ class Denoiser:
         span: Tensor,
         evidence: Evidence | None = None,
         in_colour: Sequence[InColour] = (),
+        missing: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """The denoised (N, H, W) `images`, and each pixel's predicted variance.
 
         Values may lie far outside `span`. A colour network needs each image `in_colour`.
+        `missing` pixels were filled in.
         """
         height, width = images.shape[-2:]
-        result, log_variance = (
-            output[:, 0, :height, :width]
-            for output in self._with_variance(pad_to_grid(images)[:, None], correlation, evidence)
-        )
+        holes = None if missing is None else pad_to_grid(missing.float())[:, None]
+        outputs = self._with_variance(pad_to_grid(images)[:, None], correlation, evidence, holes)
+        result, log_variance = (output[:, 0, :height, :width] for output in outputs)
         # No estimate is less sure than the raw pixel.
         return result, log_variance.clamp(max=0).exp_()
 
@@ -122,8 +123,9 @@ class PublishedDenoiser(Denoiser):
         span: Tensor,
         evidence: Evidence | None = None,
         in_colour: Sequence[InColour] = (),
+        missing: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        other, variance = super().estimate(images, correlation, span, evidence)
+        other, variance = super().estimate(images, correlation, span, evidence, (), missing)
         if self.row.samples == 1:
             own = self._covering(images, correlation, span)
         else:

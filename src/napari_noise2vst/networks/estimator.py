@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from napari_noise2vst.networks.layers import power_of
+
 BLOCK, STRIDE = 16, 8
 LEAST_SHARE = 1e-5  # Of a block's fine detail, that noise can be told to be.
 _WIDTH, _BINS = 64, 8
@@ -48,8 +50,7 @@ def block_means(images: Tensor) -> Tensor:
 
 def _power(images: Tensor, means: Tensor) -> Tensor:
     centred = _blocks(images) - means[..., None, None]
-    spectrum: Tensor = torch.fft.rfft2(centred.mul_(_tables()[0]))
-    return spectrum.real.square().addcmul_(spectrum.imag, spectrum.imag).flatten(-2)
+    return power_of(torch.fft.rfft2(centred.mul_(_tables()[0]))).flatten(-2)
 
 
 def _blurred(images: Tensor) -> Tensor:

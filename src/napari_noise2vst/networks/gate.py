@@ -6,7 +6,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import Block, Head, channels_last, halved, in_quarters
+from napari_noise2vst.networks.layers import (
+    Block,
+    Head,
+    channels_last,
+    enlarged,
+    halved,
+    in_quarters,
+    of_two_by_two,
+)
 from napari_noise2vst.networks.table import GRID
 
 # The first and last distance of the planes that are averaged into each candidate.
@@ -15,7 +23,7 @@ RINGS = ((-12, -5), (-4, -2), (-1, -1), (1, 1), (2, 4), (5, 12))
 MEANS = 3
 OTHER_SAMPLES = 2  # The candidates of a red, green or blue plane.
 COARSE_HALO = 8
-_WIDTH = 32
+FEATURES = 32
 _FULL_TRUST = 1.25  # Above 1, so that a sigmoid can reach the plane's own weight.
 _PLAINLY_DIFFERENT = 12.0  # In noise deviations.
 
@@ -28,28 +36,36 @@ class Evidence:
     weights: Tensor  # (N, MEANS, 1, h, w)
     variance: Tensor  # (N, 1, h, w): of the first sum, were the planes' noise independent.
     shared: Tensor  # (N, 1, h, w): the first weight, times the share of noise that is not.
+    # (N, FEATURES, h / 2, w / 2): what the gate saw, such as a faint change. No two axes' add up.
+    features: Tensor | None
+
+    @property
+    def _sums(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        return self.differences, self.weights, self.variance, self.shared
 
     def __add__(self, other: "Evidence") -> "Evidence":
-        return Evidence(
-            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        differences, weights, variance, shared = map(torch.add, self._sums, other._sums)
+        return Evidence(differences, weights, variance, shared, None)
 
     def part(self, rows: slice, columns: slice) -> "Evidence":
         """The evidence for a rectangle of pixels that starts on the grid."""
-        halved = [
-            slice(part.start // 2, -(-part.stop // GRID) * GRID // 2) for part in (rows, columns)
-        ]
-        return Evidence(*(sums[..., halved[0], halved[1]] for sums in vars(self).values()))
+
+        def cut(blocks: Tensor, side: int = 2) -> Tensor:
+            down, across = (
+                slice(one.start // side, -(-one.stop // GRID) * GRID // side)
+                for one in (rows, columns)
+            )
+            return blocks[..., down, across]
+
+        differences, weights, variance, shared = map(cut, self._sums)
+        features = None if self.features is None else cut(self.features, 4)
+        return Evidence(differences, weights, variance, shared, features)
 
 
 def _finest(quarters: Tensor) -> Tensor:
     """The chequered part of each 2 x 2 block, which holds noise and hardly any specimen."""
     a, b, c, d = quarters.unbind(1)
     return (a - b).sub_(c).add_(d).mul_(0.5)
-
-
-def _doubled(images: Tensor) -> Tensor:
-    return F.interpolate(images, scale_factor=2.0, mode="bilinear")
 
 
 def as_candidates(differences: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
@@ -61,8 +77,7 @@ def as_candidates(differences: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
 def coarse_part(images: Tensor) -> Tensor:
     """(N, K, H, W) `images`, sides a multiple of 4, blurred by 3.5 pixels."""
     cells = F.pad(halved(halved(images)), (1, 1, 1, 1), mode="replicate")
-    cells = F.avg_pool2d(F.avg_pool2d(cells, 2, 1), 2, 1)
-    return F.interpolate(cells, scale_factor=4.0, mode="bilinear")
+    return enlarged(of_two_by_two(of_two_by_two(cells)).div_(16), 4)
 
 
 def finer_than_colour(differences: Tensor) -> Tensor:
@@ -75,18 +90,18 @@ class Gate(nn.Module):
 
     def __init__(self, rings: int) -> None:
         super().__init__()
-        self.structure = Head(4, 8)
-        self.entry = nn.Conv2d(6 * rings + 8, _WIDTH, 1)
-        self.fine = nn.Conv2d(_WIDTH, _WIDTH, 3, padding=1)
-        self.down = nn.Conv2d(_WIDTH, _WIDTH, 2, stride=2)
-        self.noise = nn.Conv2d(2 * rings + 1, _WIDTH, 1, bias=False)
-        self.coarse = Block(_WIDTH, (1, 3))
-        self.up = nn.ConvTranspose2d(_WIDTH, _WIDTH, 2, stride=2, bias=False)
-        self.merge = nn.Conv2d(_WIDTH, _WIDTH, 3, padding=1)
-        self.verdict = nn.Conv2d(_WIDTH, MEANS * rings + 1, 1)
+        self.structure = Head(8)
+        self.entry = nn.Conv2d(6 * rings + 8, FEATURES, 1)
+        self.fine = nn.Conv2d(FEATURES, FEATURES, 3, padding=1)
+        self.down = nn.Conv2d(FEATURES, FEATURES, 2, stride=2)
+        self.noise = nn.Conv2d(2 * rings + 1, FEATURES, 1, bias=False)
+        self.coarse = Block(FEATURES, (1, 3))
+        self.up = nn.ConvTranspose2d(FEATURES, FEATURES, 2, stride=2, bias=False)
+        self.merge = nn.Conv2d(FEATURES, FEATURES, 3, padding=1)
+        self.verdict = nn.Conv2d(FEATURES, MEANS * rings + 1, 1)
 
-    def _judge(self, image: Tensor, differences: Tensor, counts: Tensor, code: Tensor) -> Tensor:
-        """For each 4 x 4 block, the trust in each candidate for each mean, and the shared noise."""
+    def _examine(self, image: Tensor, differences: Tensor, counts: Tensor, code: Tensor) -> Tensor:
+        """The features of each 4 x 4 block."""
         limit, own = _PLAINLY_DIFFERENT, _finest(in_quarters(image[:, 0]).flatten(1, 2))
         bounded, each = own.clamp(-4, 4), []
         # One candidate at a time stays in the processor's cache.
@@ -97,7 +112,7 @@ class Gate(nn.Module):
         coarse, energy, count, common, power = (
             torch.stack(part, 1) for part in zip(*each, strict=True)
         )
-        structure = self.structure(F.pixel_unshuffle(halved(image), 2))
+        structure = self.structure(halved(image))
         seen = [
             coarse.flatten(1, 2).mul_(0.25).clamp_(-limit, limit),
             energy.mul_(0.25).log1p_().clamp_(max=8),
@@ -110,26 +125,29 @@ class Gate(nn.Module):
         products = torch.cat([halved(bounded.square())[:, None], common, power], 1)
         wide = self.down(features) + self.noise(channels_last(halved(products)))
         features = self.up(self.coarse(wide.relu_(), code)).add_(features)
-        verdict: Tensor = self.verdict(self.merge(features).relu_())
-        return verdict.to(torch.float32, memory_format=torch.contiguous_format).sigmoid_()
+        merged: Tensor = self.merge(features)
+        return merged.relu_()
 
     def forward(self, image: Tensor, differences: Tensor, counts: Tensor, code: Tensor) -> Evidence:
         """`differences` is (N, rings, 4, h, w): each candidate less `image`, in quarters.
 
         `counts` is (N, rings, h, w): how many planes it holds. Where none, it differs by 0.
         """
-        verdict = self._judge(image, differences, counts, code)
+        features = self._examine(image, differences, counts, code)
+        # The trust in each candidate for each mean, and then the share of noise that they share.
+        verdict = self.verdict(features).to(torch.float32, memory_format=torch.contiguous_format)
+        verdict = verdict.sigmoid_()
         trusts = (_FULL_TRUST * verdict[:, :-1]).unflatten(1, (MEANS, -1)).unbind(2)
         sums = differences.new_zeros(len(image), MEANS, *differences.shape[2:])
         totals, variance = torch.zeros_like(sums[:, :, 0]), torch.zeros_like(counts[:, :1])
         for trust, count, quarters in zip(
             trusts, counts.split(1, 1), differences.split(1, 1), strict=True
         ):
-            trust = _doubled(trust)
+            trust = enlarged(trust, 2)
             weights = trust * count
             sums.addcmul_(weights[:, :, None], quarters)
             totals += weights
             variance.addcmul_(weights[:, :1], trust[:, :1])
-        return Evidence(
-            sums, totals[:, :, None], variance, totals[:, :1] * _doubled(verdict[:, -1:])
-        )
+        shared = totals[:, :1] * enlarged(verdict[:, -1:], 2)
+        is_colour = len(trusts) == OTHER_SAMPLES  # A colour lends only through its weights.
+        return Evidence(sums, totals[:, :, None], variance, shared, None if is_colour else features)

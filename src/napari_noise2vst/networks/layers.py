@@ -1,15 +1,45 @@
 """Layers and small operations on images that the networks and the steps share."""
 
-from functools import lru_cache, reduce
+from collections.abc import Callable
+from functools import cache, lru_cache, reduce
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 CODE_SIZE, CELL = 32, 4
-_CAN_FUSE = (
-    torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
-)
+
+
+@cache
+def _can_fuse() -> bool:
+    """The fused convolutions are private to torch, so they are tried before they are trusted."""
+    if "AVX" not in torch.backends.cpu.get_cpu_capability():
+        return False
+    with torch.no_grad(), torch.autocast("cpu", enabled=False), torch.device("cpu"):
+        features = channels_last(torch.linspace(-1, 1, 256).view(1, 16, 4, 4))
+        weight, bias = torch.linspace(-1, 1, 2304).sin().view(16, 16, 3, 3), torch.ones(16)
+        right = features + F.conv2d(
+            F.conv2d(features, weight, bias, 1, 1).relu(), weight, None, 1, 1
+        )
+        try:
+            return _fused(features, bias, (weight, 1), (weight, 1)).allclose(right, 1e-3, 1e-2)
+        except (AttributeError, RuntimeError, TypeError):
+            return False
+
+
+def _fused(features: Tensor, bias: Tensor, *layers: tuple[Tensor, int]) -> Tensor:
+    """A block with its threshold and sum inside the convolutions, each a weight and a dilation."""
+    first, second = (
+        (weight.to(features.dtype), ((step, step), (1, 1), (step, step), 1))
+        for weight, step in layers
+    )
+    hidden = torch.ops.mkldnn._convolution_pointwise(
+        features, first[0], bias.to(features.dtype), *first[1], "relu", [], ""
+    )
+    result: Tensor = torch.ops.mkldnn._convolution_pointwise_.binary(
+        features, hidden, second[0], None, *second[1], "add", None, None, [], None
+    )
+    return result
 
 
 def channels_last(features: Tensor) -> Tensor:
@@ -39,22 +69,49 @@ def cell_sums(images: Tensor) -> Tensor:
     return run_sums(run_sums(images, -2), -1)
 
 
+def enlarged(images: Tensor, factor: int) -> Tensor:
+    """Interpolated linearly along the last two axes, at a third of the cost of torch's own."""
+    for axis in (-1, -2):
+        ends = images.narrow(axis, 0, 1), images.narrow(axis, -1, 1)
+        steps = images.diff(dim=axis, prepend=ends[0], append=ends[1])
+        before, after = (steps.narrow(axis, first, images.shape[axis]) for first in (0, 1))
+        places = ((n + 0.5) / factor - 0.5 for n in range(factor))
+        parts = [images.add(before if at < 0 else after, alpha=at) for at in places]
+        images = torch.stack(parts, axis).flatten(axis - 1, axis)
+    return images
+
+
 def over_pixels(cells: Tensor, like: Tensor) -> Tensor:
-    """(N, h, w) `cells`, interpolated to the size of the images that they came from."""
-    enlarged: Tensor = F.interpolate(cells[None], scale_factor=float(CELL), mode="bilinear")[0]
-    return enlarged[:, : like.shape[-2], : like.shape[-1]]
+    """`cells`, interpolated to the size of the images that they came from."""
+    return enlarged(cells, CELL)[..., : like.shape[-2], : like.shape[-1]]
+
+
+def widened(cells: Tensor) -> Tensor:
+    """The highest of each cell and the eight around it; torch's pooling is far slower."""
+    for axis in (-1, -2):
+        size = cells.shape[axis]
+        padded = torch.cat([cells.narrow(axis, 0, 1), cells, cells.narrow(axis, -1, 1)], axis)
+        cells = padded.narrow(axis, 0, size).maximum(padded.narrow(axis, 2, size)).maximum(cells)
+    return cells
+
+
+def of_two_by_two(cells: Tensor, combine: Callable[[Tensor, Tensor], Tensor] = torch.add) -> Tensor:
+    """Each four cells that touch, combined: one fewer along each axis."""
+    rows = combine(cells[..., 1:, :], cells[..., :-1, :])
+    return combine(rows[..., 1:], rows[..., :-1])
 
 
 @lru_cache(maxsize=32)
-def _blur(size: int, width: float, device: torch.device) -> Tensor:
-    """A Gaussian as a matrix, cut off at 2.4 widths."""
-    apart = (torch.arange(size)[:, None] - torch.arange(size)).abs() * (CELL / width)
-    return torch.exp(-0.5 * apart**2).mul_(apart <= 2.4).to(device)
+def gaussian_matrix(size: int, width: float, reach: float, device: torch.device) -> Tensor:
+    """Each row is a Gaussian of height 1 about the diagonal, cut off at `reach` widths."""
+    with torch.inference_mode(False):
+        apart = (torch.arange(size)[:, None] - torch.arange(size)).abs() / width
+        return torch.exp(-0.5 * apart**2).mul_(apart <= reach).to(device)
 
 
 def blurred_cells(cells: Tensor, width: float) -> Tensor:
     """Sums under a Gaussian of height 1, whose `width` is in pixels."""
-    down, across = (_blur(size, width, cells.device) for size in cells.shape[1:])
+    down, across = (gaussian_matrix(n, width / CELL, 2.4, cells.device) for n in cells.shape[1:])
     return down @ cells @ across
 
 
@@ -71,8 +128,12 @@ def add_blocks(total: Tensor, places: tuple[Tensor, ...], blocks: Tensor) -> Non
     step, (image, row, column) = blocks.shape[-1] // 2, places
     cells = total.view(len(total), -1, step, total.shape[2] // step, step)
     for down, right in ((0, 0), (0, 1), (1, 0), (1, 1)):
-        quarter = blocks[:, down * step :, right * step :][:, :step, :step]
+        quarter = blocks[..., down * step :, right * step :][..., :step, :step]
         cells[image, row + down, :, column + right] += quarter
+
+
+def power_of(spectra: Tensor) -> Tensor:
+    return spectra.real.square().addcmul_(spectra.imag, spectra.imag)
 
 
 def ramp(values: Tensor, ends: tuple[float, float]) -> Tensor:
@@ -85,19 +146,30 @@ def in_quarters(images: Tensor) -> Tensor:
     return blocks.movedim((-3, -1), (-4, -3))
 
 
-class Head(nn.Conv2d):
-    """A convolution whose weights sum to zero, so that the image's offset is unseen."""
+def from_quarters(quarters: Tensor) -> Tensor:
+    """(N, 4, h, w) as float32 (N, 1, 2 h, 2 w): a pixel shuffle, but three times as fast."""
+    count, _, height, width = quarters.shape
+    images = quarters.new_empty(count, 1, 2 * height, 2 * width, dtype=torch.float32)
+    for n, quarter in enumerate(quarters.split(1, 1)):
+        images[:, :, n // 2 :: 2, n % 2 :: 2] = quarter
+    return images
 
-    def __init__(self, planes: int, width: int) -> None:
-        super().__init__(planes, width, 3)
+
+class Head(nn.Conv2d):
+    """Of an image's 2 x 2 blocks, a convolution whose weights sum to zero: it sees no offset."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(4, width, 3)
 
     def forward(self, input: Tensor, deviation: Tensor | None = None) -> Tensor:
-        """The features of `input`, in units of its noise's `deviation`."""
+        """The features of (N, 1, H, W) `input`, in units of its noise's `deviation`."""
         assert self.bias is not None
         weight = self.weight - self.weight.mean((1, 2, 3), keepdim=True)
         # F.pad's gradient adds in no fixed order on CUDA, and fits must repeat exactly.
-        padded = torch.cat([input[:, :, :1], input, input[:, :, -1:]], 2)
-        padded = channels_last(torch.cat([padded[..., :1], padded, padded[..., -1:]], 3))
+        padded = torch.cat([input[:, 0, :2], input[:, 0], input[:, 0, -2:]], 1)
+        padded = torch.cat([padded[..., :2], padded, padded[..., -2:]], 2)
+        padded = torch.stack([padded[:, n // 2 :: 2, n % 2 :: 2] for n in range(4)], 3)
+        padded = padded.permute(0, 3, 1, 2)
         bias = self.bias if deviation is None else None
         if torch.is_autocast_enabled("cpu") and padded.is_cpu:
             # Only differences are small enough for reduced precision. torch would take another
@@ -130,24 +202,10 @@ class Block(nn.Module):
         bias, first = self.bias(code), self.first
         if len(bias) > 1:
             hidden = first(features) + bias[:, :, None, None]
-        elif _CAN_FUSE and features.is_cpu and not torch.is_grad_enabled():
-            return self._fused(features, bias[0])
+        elif features.is_cpu and not torch.is_grad_enabled() and _can_fuse():
+            layers = ((one.weight, one.dilation[0]) for one in (first, self.second))
+            return _fused(features, bias[0], *layers)
         else:  # One noise for the whole batch: the convolution adds it for free.
             hidden = F.conv2d(features, first.weight, bias[0], 1, first.padding, first.dilation)
         update: Tensor = self.second(hidden.relu_())
         return update.add_(features)
-
-    def _fused(self, features: Tensor, bias: Tensor) -> Tensor:
-        """With the threshold and the sum inside the convolutions, as torch's compiler does."""
-        first, second = (
-            (one.weight.to(features.dtype), (one.padding, (1, 1), one.dilation, 1))
-            for one in (self.first, self.second)
-        )
-        fused = torch.ops.mkldnn
-        hidden = fused._convolution_pointwise(
-            features, first[0], bias.to(features.dtype), *first[1], "relu", [], ""
-        )
-        result: Tensor = fused._convolution_pointwise_.binary(
-            features, hidden, second[0], None, *second[1], "add", None, None, [], None
-        )
-        return result

@@ -1,6 +1,7 @@
 """Finding the pixels that are not noisy measurements, and hiding them from the network."""
 
 import operator
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import pad_to_grid
+from napari_noise2vst.networks.layers import widened
 from napari_noise2vst.networks.table import GRID
 from napari_noise2vst.noise.model import Masks
 
@@ -93,6 +95,19 @@ def plateaus(images: Tensor, level: float) -> Tensor:
     return _spread(_spread(flat, 1, 3, erode=False), 2, 3, erode=False)
 
 
+def _at(padded: Tensor, y: int, x: int) -> Tensor:
+    return padded[:, 2 + y : padded.shape[1] - 2 + y, 2 + x : padded.shape[2] - 2 + x]
+
+
+def _beside(images: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the four lines through each pixel, the lowest higher side; and the padded images."""
+    padded = F.pad(images, (2, 2, 2, 2), mode="reflect")
+    lowest, side = _at(padded, 0, 1).maximum(_at(padded, 0, -1)), torch.empty_like(images)
+    for x in (-1, 0, 1):
+        lowest.clamp_(max=torch.maximum(_at(padded, 1, x), _at(padded, -1, -x), out=side))
+    return lowest, padded
+
+
 def surroundings(images: Tensor) -> Tensor:
     """The highest that each pixel can be if it is part of something that the optics blurred.
 
@@ -100,16 +115,13 @@ def surroundings(images: Tensor) -> Tensor:
     """
     if min(images.shape[1:]) < 3:
         return images
-    height, width = images.shape[1:]
-    padded = F.pad(images, (2, 2, 2, 2), mode="reflect")
-
-    def at(y: int, x: int) -> Tensor:
-        return padded[:, 2 + y : 2 + y + height, 2 + x : 2 + x + width]
-
-    sides = (at(y, x).maximum(at(-y, -x)) for y, x in ((1, 1), (1, 0), (1, -1), (0, 1)))
-    beside = reduce(torch.minimum, sides)
-    foot = reduce(torch.minimum, (at(y, x) for y in (-2, 2) for x in (-2, 2)))
+    beside, padded = _beside(images)
+    foot = reduce(torch.minimum, (_at(padded, y, x) for y in (-2, 2) for x in (-2, 2)))
     return beside.add((beside - foot).clamp_(min=0), alpha=1.5)
+
+
+def _falls_below(images: Tensor, level: Tensor | float) -> bool:
+    return bool((images.amin() < level - _SPIKE_HEIGHT).any())
 
 
 def spikes(stabilised: Tensor, darkest: Tensor, missing: Tensor) -> Tensor:
@@ -117,13 +129,15 @@ def spikes(stabilised: Tensor, darkest: Tensor, missing: Tensor) -> Tensor:
 
     def stand_out(images: Tensor) -> Tensor:
         # A missing neighbour might have had any value, so no pixel stands above it.
-        return _where(
-            images - surroundings(overwritten(images, missing, 1e15)), operator.gt, _SPIKE_HEIGHT
-        )
+        around = overwritten(images, missing, 1e15)
+        # Most planes have none even over the pixels beside them, which is quicker to tell.
+        if min(images.shape[1:]) < 3 or not _falls_below(_beside(around)[0].sub_(images), 0):
+            return torch.zeros_like(missing)
+        return _where(images - surroundings(around), operator.gt, _SPIKE_HEIGHT)
 
     found = stand_out(stabilised)
-    if has_any(sunken := _where(stabilised - darkest, operator.lt, -_SPIKE_HEIGHT)):
-        found |= sunken & stand_out(-stabilised)
+    if _falls_below(stabilised, darkest):
+        found |= (stabilised < darkest - _SPIKE_HEIGHT) & stand_out(-stabilised)
     return found
 
 
@@ -138,7 +152,7 @@ def without_pits(stabilised: Tensor, darkest: Tensor) -> Tensor:
     """An sCMOS camera's noisiest pixels fall far below the background, which upsets the network."""
     padded = F.pad(stabilised, (1, 1, 1, 1), value=-torch.inf)
     lowest = padded[:, :-2, 1:-1].minimum(padded[:, 2:, 1:-1])
-    lowest = lowest.minimum(padded[:, 1:-1, :-2]).minimum(padded[:, 1:-1, 2:])
+    lowest.clamp_(max=padded[:, 1:-1, :-2]).clamp_(max=padded[:, 1:-1, 2:])
     return lowest.sub_(_PIT).clamp_(max=darkest + _PIT).clamp_(min=stabilised)
 
 
@@ -171,15 +185,11 @@ def local_range(raw: Tensor, missing: Tensor) -> tuple[Tensor, Tensor]:
     photon counts and nothing above saturation.
     """
 
-    def highest(images: Tensor) -> Tensor:
-        images = overwritten(images, missing, -torch.inf)
-        cells = (
-            pad_to_grid(images).unflatten(1, (-1, GRID)).amax(2).unflatten(2, (-1, GRID)).amax(3)
-        )
-        return F.max_pool2d(cells, 3, 1, 1).nan_to_num_(neginf=0)
-
-    def enlarged(cells: Tensor) -> Tensor:
+    def nearby(sign: int, extreme: Callable[[Tensor, int], Tensor]) -> Tensor:
+        images = pad_to_grid(overwritten(raw, missing, -sign * torch.inf))
+        cells = extreme(extreme(images.unflatten(1, (-1, GRID)), 2).unflatten(2, (-1, GRID)), 3)
+        cells = sign * widened(sign * cells).nan_to_num_(neginf=0)
         repeated = cells.repeat_interleave(GRID, 2).repeat_interleave(GRID, 1)
         return repeated[:, : raw.shape[1], : raw.shape[2]]
 
-    return enlarged(-highest(-raw)), enlarged(highest(raw))
+    return nearby(-1, torch.amin), nearby(1, torch.amax)

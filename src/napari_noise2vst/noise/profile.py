@@ -1,20 +1,31 @@
 """The finest detail at each brightness: a quick mark by which the same noise is known again."""
 
 import math
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.fft import dctn
+from torch import Tensor
 
 from napari_noise2vst.noise.model import Floats, Masks, NoiseProfile
 
 _SIDE = 8
-_FINE = np.add.outer(range(_SIDE), range(_SIDE)).ravel() >= _SIDE  # Of the DCT coefficients.
 _FEWEST_IN_GROUP, _FEWEST_IN_ALL = 16, 100  # Blocks.
 _FLAT = 1.6  # Coarse over fine energy; pure noise passes nineteen times in twenty.
+
+
+@cache
+def _cosines() -> tuple[Tensor, Tensor]:
+    """A block's cosine transform, and the means of its fine and of its coarse half."""
+    waves = np.cos(np.outer(np.arange(_SIDE) + 0.5, np.arange(_SIDE)) * np.pi / _SIDE)
+    waves /= np.linalg.norm(waves, axis=0)
+    cycles = np.add.outer(range(_SIDE), range(_SIDE)).ravel()
+    halves = np.stack([cycles >= _SIDE, (cycles > 0) & (cycles < _SIDE)], 1)
+    return torch.from_numpy(np.kron(waves, waves)), torch.from_numpy(halves / halves.sum(0))
 
 
 def groups_of(means: Floats, steps: int = 10) -> list[slice]:
@@ -37,24 +48,34 @@ def fine_profile(patches: NDArray[Any], masks: Masks, blocks: int = 1024) -> Noi
     values = sliding_window_view(patches, (_SIDE, _SIDE), (1, 2))[:, ::step, ::step]
     values = values.reshape(-1, _SIDE**2).astype(np.float64)
     is_masked = values >= values.max(1, keepdims=True).clip(masks.plateau)
-    is_masked |= values == masks.padding
-    values = values[np.isfinite(values).all(1) & (is_masked.sum(1) < _SIDE)]
-    if len(values) < _FEWEST_IN_ALL:
+    if masks.padding is not None:
+        is_masked |= values == masks.padding
+    with np.errstate(invalid="ignore"):
+        means = values.mean(1)
+    (known,) = np.nonzero(np.isfinite(means) & (is_masked.sum(1, np.uint8) < _SIDE))
+    if len(known) < _FEWEST_IN_ALL:
         return None
-    means = values.mean(1)
-    values, means = values[order := np.argsort(means, kind="stable")], means[order]
-    centred = (values - values[:, :1]).reshape(-1, _SIDE, _SIDE)
-    energy = dctn(centred, axes=(1, 2), norm="ortho").reshape(len(values), -1) ** 2
-    fine, coarse, rows = energy[:, _FINE].mean(1), energy[:, ~_FINE][:, 1:].mean(1), []
-    for group in groups_of(means):
-        own, rough = fine[group], coarse[group]
-        # Blocks far above the rest hold a hot pixel or a sharp edge.
-        typical = own[own <= 2 * np.sort(own)[len(own) * 9 // 10]].mean()
-        flat = rough <= max(_FLAT * typical, np.sort(rough)[len(rough) // 5])
-        variance = own[flat].mean()
-        purity = min(1, 2 * variance / (rough[flat].mean() or 1))
-        rows.append((means[group][flat].mean(), variance, purity * min(flat.sum(), 200) ** 0.5))
-    levels, variances, weights = np.array(rows).T
+    order = known[np.argsort(means[known], kind="stable")]
+    # NumPy would start threads of its own for this, which then spin beside torch's.
+    transform, halves = _cosines()
+    spectra = torch.from_numpy((values := values[order]) - values[:, :1]) @ transform
+    (fine, rough), means = (spectra.square_() @ halves).numpy().T, means[order]
+    starts = np.array([group.start for group in groups_of(means)])
+    sizes = np.diff(starts, append=len(means))
+    group = np.repeat(np.arange(len(starts)), sizes)
+
+    def ranked(energies: Floats, tenths: int) -> Floats:
+        return np.asarray(energies[np.lexsort((energies, group))[starts + sizes * tenths // 10]])
+
+    def mean(energies: Floats, chosen: NDArray[np.bool_]) -> Floats:
+        return np.bincount(group, energies * chosen) / np.bincount(group, chosen)
+
+    # Blocks far above the rest hold a hot pixel or a sharp edge.
+    typical = mean(fine, fine <= 2 * ranked(fine, 9)[group])
+    flat = rough <= np.maximum(_FLAT * typical, ranked(rough, 2))[group]
+    levels, variances, roughness = (mean(one, flat) for one in (means, fine, rough))
+    purity = np.minimum(1, 2 * variances / np.where(roughness > 0, roughness, 1))
+    weights = purity * np.bincount(group, flat).clip(max=200) ** 0.5
     if not (trusted := weights > 0.3 * weights.max()).any():
         return None
     return NoiseProfile(np.maximum.accumulate(levels[trusted]), np.sqrt(variances[trusted]))

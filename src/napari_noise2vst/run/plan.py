@@ -1,12 +1,12 @@
 """How far each step of a run looks, and so what makes a window's result that of the whole."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from napari_noise2vst.image.stack import Plane, Stack
 from napari_noise2vst.networks.gate import COARSE_HALO
-from napari_noise2vst.networks.table import DEFAULT, NETWORKS, RGB
+from napari_noise2vst.networks.table import DEFAULT, GRID, NETWORKS, RGB
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.run.windows import Tiler, Window, cuts
 from napari_noise2vst.settings import Settings
@@ -102,7 +102,7 @@ class Plan:
     @cached_property
     def restoring(self) -> Tiler:
         halo = flux.HALO + shapes.HALO + significance.HALO + changes.HALO * len(self.series)
-        return self._within_the_plane(halo + self.blending.halo["X"])
+        return replace(self._within_the_plane(halo + self.blending.halo["X"]), blocks=shapes.BLOCKS)
 
     @cached_property
     def network(self) -> Tiler:
@@ -118,6 +118,7 @@ class Plan:
     def reading(self) -> Tiler:
         """All the steps together."""
         halo = self.restoring.halo["X"] + self.network.halo["X"] + bad_pixels.HALO + levelling.HALO
+        halo += self.restoring.blocks - GRID
         if self.series or self.is_rgb:
             halo += self.gate.halo["X"] + registration.FARTHEST * bool(self.series)
         samples = {"S": RGB - 1} if self.is_rgb else {}

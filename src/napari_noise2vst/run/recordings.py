@@ -125,8 +125,11 @@ class Recordings:
     def expectation(self, window: Window, plane: Plane) -> NDArray[np.float32]:
         """As `Shared.frame`, of what the window reads. Blocks fade into each other."""
         plan, frame = self._plan, self._plan.frame_of(plane)
-        sums = torch.zeros(4, *(len(window.padded[axis]) for axis in "YX"))
-        for study in studies_for(plan, window, [plane]):
+        shape = [len(window.padded[axis]) for axis in "YX"]
+        found, studies = torch.zeros(3, *shape), studies_for(plan, window, [plane])
+        found[2] = leftovers.REFUTED
+        earlier: dict[int, int] = {}
+        for study in studies:
             tile, block = plan.tiles[study.tile], plan.blocks[study.block]
             rows, columns = (
                 slice(max(one.start, other.start), min(one.stop, other.stop))
@@ -136,8 +139,6 @@ class Recordings:
                 :, *within((rows, columns), tile.read)
             ]
             weight = min(frame - block.start + 1, block.stop - frame)
-            target = sums[:, *within((rows, columns), window.read)]
-            target[:3].add_(own, alpha=weight)
-            target[3] += weight
-        sums[2].masked_fill_(sums[3] == 0, leftovers.REFUTED)
-        return (sums[:3] / sums[3].clamp(min=1)).numpy()
+            earlier[study.tile] = total = earlier.get(study.tile, 0) + weight
+            found[:, *within((rows, columns), window.read)].lerp_(own, weight / total)
+        return found.numpy()

@@ -121,11 +121,11 @@ class Sweep:
 
     def _pixels(self, window: Window, plane: Plane) -> Pixels:
         transform = self.transforms.get(self.stack.channel_of(plane)) if self.plan.repairs else None
-        raw, repaired = self.survey.repaired(plane, window.read, transform)
+        raw, correction = self.survey.read(plane, window.read, transform)
         if not self.plan.needs_probe:
-            return Pixels(raw, repaired, raw[:0])
+            return Pixels(raw, correction, raw[:0])
         whole = raw if raw.shape == self.stack.plane_shape else None
-        return Pixels(raw, repaired, self.survey.probe(plane, whole))
+        return Pixels(raw, correction, self.survey.probe(plane, whole))
 
     def uses_whole(self, channel: int) -> bool:
         return (
@@ -174,8 +174,8 @@ class Sweep:
         for number, plane in enumerate(window.planes):
             pixels, kept = parcel[plane], 1 - self.plan.settings.strength
             raw = pixels.raw[window.inner]
-            if kept and pixels.rectangle is not pixels.raw and "result" in outputs:
-                outputs["result"][number] += kept * removed(raw, pixels.rectangle[window.inner])
+            if kept and pixels.correction and "result" in outputs:
+                outputs["result"][number] += kept * removed(raw, pixels.repaired[window.inner])
             self._done = min(self._total, self._done + raw.size)
             pieces = {
                 name: Piece(plane, rows, columns, part[number]) for name, part in outputs.items()

@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,14 +21,16 @@ from napari_noise2vst.networks.threads import Done, Part, ThreadPool, free_cores
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.windows import Window, as_slice, cuts
+from napari_noise2vst.steps.blending import sufficiency
 from napari_noise2vst.steps.colours import OtherColour
 from napari_noise2vst.steps.estimating import Neighbourhood, Tile
 from napari_noise2vst.steps.neighbours import Neighbour
-from napari_noise2vst.steps.pipeline import Pipeline
+from napari_noise2vst.steps.pipeline import Finished, Pipeline
 from napari_noise2vst.steps.stabilising import Stabilised
 from napari_noise2vst.support.progress import finish, stop_if_signalled
 from napari_noise2vst.survey.colour import is_a_picture
 from napari_noise2vst.survey.frames import Frames
+from napari_noise2vst.survey.marks import Correction
 from napari_noise2vst.survey.registration import Landmarks, landmarks_of
 from napari_noise2vst.vst.transform import Transform
 
@@ -40,13 +43,25 @@ class Pixels:
     """What a window reads of one plane."""
 
     raw: NDArray[Any]
-    rectangle: NDArray[Any]  # Without the camera's marks.
+    correction: Correction | None  # Of the camera's marks in that rectangle.
     probe: NDArray[Any]
     expected: NDArray[np.float32] | None = None  # By the whole recording.
 
+    @property
+    def repaired(self) -> NDArray[Any]:
+        """It is not kept, since many planes wait as neighbours."""
+        return self.correction.applied(self.raw) if self.correction else self.raw
+
+    def is_explained(self, place: tuple[slice, slice]) -> bool:
+        """Whether the whole recording needs no help there."""
+        return self.expected is not None and bool(
+            sufficiency(torch.from_numpy(self.expected[:, *place])).amin() == 1
+        )
+
     def __getitem__(self, place: tuple[slice, slice]) -> "Pixels":
         expected = None if self.expected is None else self.expected[:, *place]
-        return Pixels(self.raw[place], self.rectangle[place], self.probe, expected)
+        correction = self.correction and self.correction.within(place)
+        return Pixels(self.raw[place], correction, self.probe, expected)
 
 
 Parcel = Mapping[Plane, Pixels]
@@ -106,40 +121,45 @@ class WindowDenoiser:
 
         return list((self._pool.map if self.on_cpu else map)(unless_stopped, parts))
 
-    def _survey(self, plane: Plane, probe: NDArray[Any]) -> Pipeline:
+    def _pipeline(self, plane: Plane, probe: NDArray[Any]) -> Pipeline:
         if plane not in self._pipelines:
             pipeline = self.fitted[self.plan.sample_of(plane)]
             if self.plan.has_several_planes and pipeline.transform.is_guarded:
                 own = self._frames.own_transform(plane, probe, pipeline.transform)
                 pipeline = Pipeline(own, self.device) if own else pipeline
-            if self.plan.series:
-                _, working, absent = pipeline.stabiliser.upload(probe)
-                stabilised = pipeline.stabiliser.forward(working).cpu()
-                deviation = pipeline.transform.correlation.coarse_deviation
-                self._landmarks[plane] = landmarks_of(stabilised, absent.cpu(), deviation)
             self._pipelines[plane] = pipeline
         return self._pipelines[plane]
+
+    def _survey(self, plane: Plane, probe: NDArray[Any]) -> Pipeline:
+        pipeline = self._pipeline(plane, probe)
+        if self.plan.series and plane not in self._landmarks:
+            _, working, absent = pipeline.stabiliser.upload(probe)
+            stabilised = pipeline.stabiliser.forward(working).cpu()
+            deviation = pipeline.transform.correlation.coarse_deviation
+            self._landmarks[plane] = landmarks_of(stabilised, absent.cpu(), deviation)
+        return pipeline
+
+    def _forget_all_but(self, window: Window) -> None:
+        if window.read != self._place:
+            self._place, self._ready = window.read, {}
+        for held in (self._ready, self._pipelines, self._landmarks):
+            for plane in held.keys() - window.needed:
+                del held[plane]
 
     def _prepare(self, window: Window, parcel: Parcel) -> None:
         plan = self.plan
         needed = [plane for plane in window.needed if plan.sample_of(plane) in self.fitted]
-        if window.read != self._place:
-            self._place, self._ready = window.read, {}
-        for held in (self._ready, self._pipelines, self._landmarks):
-            for plane in held.keys() - needed:
-                del held[plane]
 
         def prepare(planes: list[Plane]) -> None:
             for pipeline, run in itertools.groupby(
                 planes, lambda plane: self._survey(plane, parcel[plane].probe)
             ):
                 alike = list(run)
-                ready = pipeline.stabilise(np.stack([parcel[plane].rectangle for plane in alike]))
+                ready = pipeline.stabilise(np.stack([parcel[plane].repaired for plane in alike]))
                 for n, plane in enumerate(alike):
                     own = ready[n : n + 1]
                     present = _present(own) if plan.series or plan.is_rgb else None
-                    if plan.series:  # Many wait as neighbours, and those need only `noisy`.
-                        own = replace(own, raw=own.raw.new_empty(0), working=own.raw.new_empty(0))
+                    own = own.as_a_neighbour() if plan.series else own
                     self._ready[plane] = _Ready(own, present)
 
         new = [plane for plane in needed if plane not in self._ready]
@@ -187,8 +207,10 @@ class WindowDenoiser:
     def _whole(self, plane: Plane, parcel: Parcel) -> Stabilised:
         if not self.plan.series:
             return self._ready[plane].plane
-        raw, working, _ = self._pipelines[plane].stabiliser.upload(parcel[plane].rectangle[None])
-        return replace(self._ready[plane].plane, raw=raw, working=working)
+        raw, working, _ = self._pipelines[plane].stabiliser.upload(parcel[plane].repaired[None])
+        own = self._ready[plane].plane
+        missing, masked = own.missing.contiguous(), own.masked.contiguous()
+        return Stabilised(raw, working, own.noisy, missing, masked, own.levelling)
 
     def _outputs(
         self, window: Window, parcel: Parcel, colours: Mapping[Plane, list[OtherColour]]
@@ -196,30 +218,45 @@ class WindowDenoiser:
         plan, region, (first, *_) = self.plan, self.plan.restoring.around(window.core), colours
         axes = [[self._neighbours(plane, axis) for plane in colours] for axis in plan.series]
         place, expected = region.within(window)[1], self._expected(list(colours), parcel)
-        outputs = self._pipelines[first].denoise(
-            Stabilised.joined([self._whole(plane, parcel) for plane in colours]),
+        planes = Stabilised.joined([self._whole(plane, parcel) for plane in colours])
+        finished = (pipeline := self._pipelines[first]).denoise(
+            planes,
             self._denoiser(plan.settings.denoiser, len(colours[first]) == table.RGB - 1),
             Neighbourhood(axes, list(colours.values()), plan.sample_of(first)),
             place,
             self._tiles(window, region),
-            plan.settings.strength,
-            plan.outputs,
+            plan.outputs != ("result",),
             None if expected is None else expected[..., *place],
+        )
+        outputs = pipeline.outputs(
+            planes[:, *place], finished, bool(axes), plan.settings.strength, plan.outputs
         )
         return {name: output[:, *region.inner] for name, output in outputs.items()}
 
+    def _by_the_whole(self, window: Window, parcel: Parcel, plane: Plane) -> dict[str, Tensor]:
+        """Of a plane that the whole recording explains, which needs no network."""
+        plan, pipeline = self.plan, self._pipeline(plane, parcel[plane].probe)
+        planes = pipeline.stabilise(parcel[plane].repaired[None])[:, *window.inner]
+        expected = self._expected([plane], parcel)
+        assert expected is not None
+        result, error, _ = expected[..., *window.inner].unbind(1)
+        finished = Finished(result, error.square())
+        return pipeline.outputs(planes, finished, True, plan.settings.strength, plan.outputs)
+
     def _at_once(self, window: Window, parcel: Parcel) -> Outputs:
-        self._prepare(window, parcel)
-        colours = {plane: self._colours(plane, parcel) for plane in window.planes}
-        kinds = self._in_parts(
-            window,
-            window.planes,
-            lambda plane: (self._pipelines[plane], len(colours[plane])),
-        )
-        parts = self._each(
-            lambda planes: self._outputs(window, parcel, {one: colours[one] for one in planes}),
-            kinds,
-        )
+        self._forget_all_but(window)
+        if all(parcel[plane].is_explained(window.inner) for plane in window.planes):
+            parts = self._each(partial(self._by_the_whole, window, parcel), window.planes)
+        else:
+            self._prepare(window, parcel)
+            colours = {plane: self._colours(plane, parcel) for plane in window.planes}
+            kinds = self._in_parts(
+                window, window.planes, lambda plane: (self._pipelines[plane], len(colours[plane]))
+            )
+            parts = self._each(
+                lambda planes: self._outputs(window, parcel, {one: colours[one] for one in planes}),
+                kinds,
+            )
         return {
             name: torch.cat([part[name] for part in parts]).cpu().numpy()
             for name in self.plan.outputs
@@ -256,7 +293,7 @@ def _assembled(window: Window, parts: list[tuple[Window, Outputs]]) -> Outputs:
 
 def unchanged(window: Window, parcel: Parcel, plan: Plan) -> Outputs:
     """The outputs of a channel that was not chosen or showed no noise, whose error is unknown."""
-    raw = np.array([parcel[plane].rectangle[window.inner] for plane in window.planes], np.float32)
+    raw = np.array([parcel[plane].repaired[window.inner] for plane in window.planes], np.float32)
     error = np.broadcast_to(np.float32(np.nan), raw.shape)
     return {name: raw if name == "result" else error for name in plan.outputs}
 

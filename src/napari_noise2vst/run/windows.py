@@ -95,6 +95,7 @@ class Tiler:
 
     sizes: Mapping[str, int]
     halo: Mapping[str, int]
+    blocks: int = GRID  # What a window reads starts on a multiple of this, along Y and X.
 
     def around(self, cores: Cores) -> Window:
         """The window of these ranges, and of the whole of any other axis."""
@@ -102,9 +103,12 @@ class Tiler:
         padded = {}
         for axis, part in core.items():
             halo, grid = self.halo.get(axis, 0), _grid(axis)
-            stop = math.ceil((part.stop + halo) / grid) * grid
+            first, stop = (
+                self.blocks if grid > 1 else 1,
+                math.ceil((part.stop + halo) / grid) * grid,
+            )
             padded[axis] = range(
-                max(0, part.start - halo) // grid * grid, min(self.sizes[axis], stop)
+                max(0, part.start - halo) // first * first, min(self.sizes[axis], stop)
             )
         return Window(core, padded)
 

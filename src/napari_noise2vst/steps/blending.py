@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import CELL, cell_sums, ramp
-from napari_noise2vst.steps.leftovers import DOUBTED
+from napari_noise2vst.networks.layers import CELL, cell_sums, over_pixels, ramp
+from napari_noise2vst.steps.leftovers import DOUBTED, SUFFICES
 
 _REACH = 3  # Cells.
 HALO = CELL * (_REACH + 1)
@@ -13,6 +13,11 @@ _NO_BETTER = (0.15, 0.45)  # The whole's squared error over the neighbours', whe
 # The two results' squared difference over the neighbours' squared error. A whole that is right
 # gives about 0.6, and one that is wrong far more.
 _APART, _APART_IN_A_CELL = (0.9, 2.5), (2.0, 6.0)
+
+
+def sufficiency(whole: Tensor) -> Tensor:
+    """1 where (..., 3, H, W) of `Shared.frame` stands as it is, and 0 where it is blended."""
+    return (whole[..., 2, :, :] / SUFFICES).clamp_(0, 1)
 
 
 def blended(near: Tensor, near_variance: Tensor, whole: Tensor) -> tuple[Tensor, Tensor]:
@@ -30,8 +35,9 @@ def blended(near: Tensor, near_variance: Tensor, whole: Tensor) -> tuple[Tensor,
     differing, own = (around[:, 1:] / around[:, :1]).unbind(1)
     agreed = (1 - ramp(differing, _APART)) * (1 - ramp(cells[:, 1] / cells[:, 0], _APART_IN_A_CELL))
     cells = torch.stack([1 - 1 / (1 + own), ramp(own, _NO_BETTER), agreed])
-    enlarged = F.interpolate(cells, scale_factor=CELL, mode="bilinear")
-    by_errors, doubt, agreed = enlarged[..., : near.shape[1], : near.shape[2]]
+    by_errors, doubt, agreed = over_pixels(cells, near)
     share = (1 - by_errors * verdict.clamp(max=DOUBTED).maximum(doubt)).mul_(agreed)
-    share *= 1 - (verdict - DOUBTED).clamp_(0, 1)
+    share = share.mul_(1 - (verdict - DOUBTED).clamp_(0, 1)).lerp_(
+        torch.ones_like(share), sufficiency(whole)
+    )
     return near.lerp(expected, share), near_variance.lerp(variance, share)

@@ -17,27 +17,16 @@ from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import pad_to_grid
 from napari_noise2vst.networks.gate import coarse_part
-from napari_noise2vst.networks.layers import CELL, cell_sums, halved, ramp
-from napari_noise2vst.steps.neighbours import Neighbour, Rectangle, less
+from napari_noise2vst.networks.layers import CELL, cell_sums, of_two_by_two, ramp, widened
+from napari_noise2vst.steps.neighbours import Neighbour, Rectangle
+from napari_noise2vst.steps.sparse import Windows
 
 HALO = 32
 _SIGNIFICANT = (2.8, 3.8)  # In deviations, of a projection's variance.
 # How many frames each way a smooth course is fitted to, and the neighbours' weight from which
 # their mean cannot follow what that course leaves.
-_TIME_SCALES = ((3, 1.6), (12, 4.5))
-_FAINTEST = 3.0  # A shape's energy in noise variances. With less, no change in it could be plain.
-
-
-def _windows(cells: Tensor) -> Tensor:
-    """The sum of each 2 x 2 cells, one more along each axis than there are cells."""
-    padded = F.pad(cells, (1, 1, 1, 1))
-    rows = padded[..., 1:, :] + padded[..., :-1, :]
-    return rows[..., 1:] + rows[..., :-1]
-
-
-def _over_pixels(windows: Tensor) -> Tensor:
-    cells = F.avg_pool2d(windows, 2, 1)[None]
-    return F.interpolate(cells, scale_factor=float(CELL), mode="bilinear")[0]
+_TIME_SCALES = ((3, (1.1, 2.1)), (12, (3.15, 5.85)))
+_FAINTEST = (1.5, 3.0)  # A shape's energy in noise variances. With less, no change could be plain.
 
 
 @lru_cache(maxsize=128)
@@ -54,21 +43,41 @@ def _detrending(times: tuple[int, ...], width: int) -> tuple[Tensor, float]:
 
 @dataclass(frozen=True)
 class Plain:
-    """The shapes of one plane, and in which windows they change."""
+    """The windows of one plane in which something changes, and its shapes there."""
 
+    windows: Windows
     shapes: Tensor
     share: Tensor  # Over their energy.
 
     def missing(self, removed: Tensor) -> Tensor:
         """The part of what was `removed`, in noise deviations, that is such a change."""
-        left = pad_to_grid(removed).clone()
+        left = taken = self.windows.take(removed)
         for shape, own in [*zip(self.shapes, self.share, strict=True)] * 2:
-            left -= shape * _over_pixels(own[None] * _windows(cell_sums(shape * left)))[0]
-        return removed - left[: removed.shape[0], : removed.shape[1]]
+            amounts = own * self.windows.sums((shape * left).sum(0))
+            left = left.addcmul(shape, self.windows.over_pixels(amounts), value=-1)
+        return self.windows.image(taken - left)
 
-    def variance(self, like: Tensor) -> Tensor:
+    def variance(self) -> Tensor:
         """Of the white noise that comes back with it."""
-        return (self.shapes.square() * _over_pixels(self.share)).sum(0)[*map(slice, like.shape)]
+        shares = self.windows.over_pixels(self.share)
+        return self.windows.image((self.shapes.square() * shares).sum(0))
+
+
+def _in_windows(images: Tensor) -> Tensor:
+    return of_two_by_two(F.pad(cell_sums(images), (1, 1, 1, 1)))
+
+
+def _shapes(denoised: Tensor) -> Tensor:
+    result = pad_to_grid(denoised)
+    detail = result - coarse_part(result[None, None])[0, 0]
+    padded, shapes = (
+        F.pad(detail[None], (1, 1, 1, 1), "replicate")[0],
+        result.new_empty(3, *detail.shape),
+    )
+    torch.sub(padded[2:, 1:-1], padded[:-2, 1:-1], out=shapes[0]).mul_(0.5)
+    torch.sub(padded[1:-1, 2:], padded[1:-1, :-2], out=shapes[1]).mul_(0.5)
+    shapes[2] = detail
+    return shapes[:, : denoised.shape[0], : denoised.shape[1]]
 
 
 def find(
@@ -84,32 +93,30 @@ def find(
     It is the rectangle at `place` of its `neighbours`, which had that `weight` in all.
     `deviation` is the noise's on coarse scales.
     """
-    result = pad_to_grid(denoised)
-    detail = result - coarse_part(result[None, None])[0, 0]
-    shapes = torch.stack([*torch.gradient(detail), detail])
-    energy = _windows(cell_sums(shapes.square())).add_(1e-6)
-    weight = F.avg_pool2d(
-        halved(halved(pad_to_grid(weight)))[None], 2, 1, 1, count_include_pad=False
-    )
-    matters = ramp(energy, (_FAINTEST / 2, _FAINTEST))
-    if not neighbours or not ((matters > 0) & (weight > _TIME_SCALES[0][1] / 2)).any():
+    shapes = _shapes(denoised)
+    energy = torch.stack([_in_windows(shape.square()) for shape in shapes]).add_(1e-6)
+    weight, matters = _in_windows(weight) / (2 * CELL) ** 2, ramp(energy, _FAINTEST)
+    is_examined = (matters.amax(0) > 0) & (weight > _TIME_SCALES[0][1][0])
+    if not neighbours or not is_examined.any():
         return None
-
-    def projected(difference: Tensor) -> Tensor:
-        return cell_sums(shapes * pad_to_grid(difference))
-
-    cells = [
-        projected(noisy - denoised),
-        *(projected(less(one, denoised, place)) for one in neighbours),
-    ]
-    scores = _windows(torch.stack(cells)).div_(energy.sqrt() * deviation).flatten(1)
-    plain = torch.zeros_like(energy)
+    windows = Windows(is_examined, denoised.shape)
+    own, result = windows.take(shapes), windows.take(denoised)
+    cells = own.new_empty(1 + len(neighbours), *own[:, 0].shape)
+    torch.sum(own * (windows.take(noisy) - result), 1, out=cells[0])
+    for projections, one in zip(cells[1:], neighbours, strict=True):
+        torch.sum(own * one.less(result, windows, place), 1, out=projections)
+    scores = windows.sums(cells).div_(windows.chosen(energy).sqrt() * deviation)
+    found = torch.zeros_like(scores[0])
     for frames, needed in _TIME_SCALES:
         leaves, freedom = _detrending((0, *(one.distance for one in neighbours)), frames)
-        power = (leaves.to(scores) @ scores).square_().sum(0).view_as(energy)
+        power = (leaves.to(scores) @ scores.flatten(1)).square_().sum(0).view_as(found)
         # A mean square's cube root is nearly Gaussian (Wilson and Hilferty).
         z = (power.pow_(1 / 3) - 1 + 2 / (9 * freedom)) * (4.5 * freedom) ** 0.5
-        plain = plain.maximum(ramp(z, _SIGNIFICANT) * ramp(weight, (0.7 * needed, 1.3 * needed)))
-    if not (plain := plain * matters).any():
+        found.clamp_(min=ramp(z, _SIGNIFICANT) * ramp(windows.chosen(weight), needed))
+    plain = torch.zeros_like(energy)
+    plain[:, is_examined] = found
+    share = widened(plain * matters) * matters / energy
+    if not (is_changing := share.amax(0) > 0).any():
         return None
-    return Plain(shapes, F.max_pool2d(plain, 3, 1, 1) * matters / energy)
+    windows = Windows(is_changing, denoised.shape)
+    return Plain(windows, windows.take(shapes), windows.chosen(share))

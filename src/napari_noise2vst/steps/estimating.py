@@ -6,10 +6,11 @@ from functools import partial, reduce
 from operator import add
 
 from torch import Tensor
-from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.correlation import Correlation
+from napari_noise2vst.networks.layers import from_quarters
+from napari_noise2vst.noise.bad_pixels import has_any
 from napari_noise2vst.steps.colours import OtherColour, in_colour, of_other_colours
 from napari_noise2vst.steps.neighbours import Neighbour, Rectangle, of_neighbours
 
@@ -43,13 +44,14 @@ def within(inner: Rectangle, outer: Rectangle) -> Rectangle:
 def estimate(
     denoiser: Denoiser,
     noisy: Tensor,
+    missing: Tensor,
     correlation: Correlation,
     span: Tensor,
     near: Neighbourhood,
     tile: Tile,
 ) -> list[Tensor]:
-    """The core of a tile of (N, H, W) `noisy` denoised, its predicted variance, and the
-    weight that its neighbours had."""
+    """The core of a tile of (N, H, W) `noisy` denoised, its predicted variance, and in a
+    series the weight that its neighbours had."""
     kinds = [partial(of_neighbours, neighbours=along) for along in near.axes]
     kinds += [partial(of_other_colours, colours=near.colours)] * any(near.colours)
     wide, images = noisy[:, *tile.weighed], noisy[:, *tile.denoised]
@@ -60,9 +62,10 @@ def estimate(
         for image, others in zip(images, near.colours, strict=True)
         if denoiser.row.samples > 1
     ]
-    outputs = [*denoiser.estimate(images, correlation, span, evidence, rgb), 0 * images]
+    holes = missing[:, *tile.denoised] if has_any(missing[:, *tile.denoised]) else None
+    outputs = [*denoiser.estimate(images, correlation, span, evidence, rgb, holes)]
     if near.axes:
         weights = reduce(add, (one.weights[:, 0] for one in weighed[: len(near.axes)]))
-        weights = F.interpolate(weights, scale_factor=2.0)[:, 0]
-        outputs[2] = weights[:, *within(tile.denoised, tile.weighed)]
+        weights = from_quarters(weights.expand(-1, 4, -1, -1))[:, 0]
+        outputs.append(weights[:, *within(tile.denoised, tile.weighed)])
     return [output[:, *within(tile.core, tile.denoised)] for output in outputs]

@@ -1,79 +1,77 @@
-"""Finding where a recording's shared part leaves more than noise: what travels or happens once."""
+"""Finding where a recording's shared part leaves more than noise: what travels or happens once.
 
-import math
+What is left is tested for plain shapes, for shifts of the mean, and for its energy.
+"""
+
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import halved
+from napari_noise2vst.networks.layers import halved, run_sums
+from napari_noise2vst.steps import plain
+from napari_noise2vst.steps.plain import AT_ONCE, CELL, are_discoveries, as_gaussian, beyond
 
-CELL = 8
-DOUBTED, REFUTED = 1, 2  # The neighbours' result is to be compared; or to be taken.
-_PLAIN, _PLAIN_IN_A_PIXEL = 5.0, 6.5  # Deviations.
-_FRAMES, _OCTAVES = (1, 3, 9, 27), 6
-_AT_ONCE = 16  # Frames: a copy of all would be the peak of a run's memory.
-_UNEVEN = 3.5  # Deviations of a mean square.
-
-
-def _over_time(values: Tensor, frames: int) -> Tensor:
-    """Moving sums along the first axis that keep unit noise so."""
-    if frames == 1:
-        return values
-    sums = F.pad(values, (0, 0, 0, 0, frames // 2 + 1, frames // 2)).cumsum_(0)
-    return (sums[frames:] - sums[:-frames]).div_(frames**0.5)
+# The whole needs no help; or the neighbours' result is to be compared; or to be taken.
+SUFFICES, DOUBTED, REFUTED = -1, 1, 2
+_PLAIN_IN_A_PIXEL = 6.5
+_MODEL_ERROR, _MOST_UNDERRATED = 0.03, 1.5  # Of the noise's variance.
 
 
-def _marked(total: Tensor, found: Tensor, side: int, frames: int) -> None:
-    """Mark in `total` the `found` windows, which are `side` pixels wide and overlap by half."""
-    for frame, row, column in found.nonzero().tolist():
-        top, left = row * side // 2, column * side // 2
-        rows, columns = (
-            slice(max(0, at - 2) // CELL, (at + side + 1) // CELL + 1) for at in (top, left)
-        )
-        total[max(0, frame - frames // 2) : frame + frames // 2 + 1, rows, columns] = REFUTED
+def _energies(binned: Tensor, skew: Tensor) -> Iterator[Tensor]:
+    """The cells with too much energy for noise, though no one shape may stand out."""
+    for side in (2, 4):
+        count = (CELL // side) ** 2
+        parts = (part if side == 2 else 2 * halved(part) for part in binned.split(AT_ONCE))
+        energy = torch.cat([cell_means(part.square(), CELL // side) for part in parts])
+        scatter = (2 + 1.5 * (skew / side) ** 2) / count  # Few photons have a high kurtosis.
+        for reach, frames in ((1, 9), (0, len(energy)), (2, len(energy))):
+            means = energy.unfold(0, frames, frames // 3).mean(3) - 1 - _MODEL_ERROR
+            means = F.avg_pool2d(means, 2 * reach + 1, 1, reach)
+            deviation = (F.avg_pool2d(scatter[None], 2 * reach + 1, 1, reach) / frames).sqrt()
+            deviation = (deviation / (2 * reach + 1)).expand_as(means)
+            at = beyond(z := means.clamp_(min=0) / deviation, plain.LEAST)
+            # A mean square is as skewed as twice its deviation, and more so with few photons.
+            own = deviation[at] * scatter[at[1:]] * count
+            found = torch.zeros_like(z, dtype=torch.bool)
+            found[at] = are_discoveries(as_gaussian(z[at], own), z.numel())
+            yield found[
+                ((torch.arange(len(energy)) - frames // 3) // (frames // 3)).clamp(0, len(z) - 1)
+            ]
 
 
-def verdicts(left: Tensor, coarse: float) -> Tensor:
-    """For each frame and cell, given what is `left` in noise deviations.
+def cell_means(images: Tensor, side: int = CELL) -> Tensor:
+    return run_sums(run_sums(images, -2, side), -1, side).div_(side**2)
 
-    `coarse` is the noise's deviation on coarse scales.
+
+def verdicts(left: Tensor, mean: Tensor, skew: Tensor, coarse: float) -> Tensor:
+    """For each frame and cell, given what is `left` and the frames' `mean`, in noise deviations.
+
+    `skew` is the noise's skewness in each pixel, and `coarse` its deviation on coarse scales.
     """
-    total = torch.zeros(len(left), *(size // CELL for size in left.shape[1:]), dtype=torch.uint8)
-    energies, means = [], left
-    for octave in range(1, _OCTAVES + 1):
-        if min(means.shape[1:]) < 4:
-            break
-        side, means = 2**octave, torch.cat([halved(part) for part in means.split(_AT_ONCE)])
-        if octave <= 2:
-            energies.append(F.avg_pool2d((means * (side / coarse)).square_(), CELL >> octave))
-        windows = F.avg_pool2d(means, 2, 1).mul_(2 * side / coarse)
-        for frames in _FRAMES:
-            found = torch.cat(
-                [_over_time(rows, frames).abs() > _PLAIN for rows in windows.split(_AT_ONCE, 1)], 1
-            )
-            if found.sum() < total.numel() // 50:
-                _marked(total, found, 2 * side, frames)
-            else:  # The same at once, if less exactly.
-                spread = F.max_pool3d(found[None].float(), (frames, 3, 3), 1, (frames // 2, 1, 1))
-                total[F.adaptive_max_pool2d(spread[0], total.shape[1:]) > 0] = REFUTED
-    for own, part in zip(total.split(_AT_ONCE), left.split(_AT_ONCE), strict=True):
-        highest = part.abs().unflatten(1, (-1, CELL)).amax(2).unflatten(2, (-1, CELL)).amax(3)
-        own[highest > _PLAIN_IN_A_PIXEL] = REFUTED
-    return total.maximum(_doubted(energies, total.shape))
-
-
-def _doubted(energies: list[Tensor], shape: torch.Size) -> Tensor:
-    """Where there is too much energy for noise, though no one shape stands out."""
-    found = torch.zeros(shape, dtype=torch.bool)
-    for octave, energy in enumerate(energies, 1):
-        across, cells = CELL >> octave, energy - 1
-        for reach, frames in ((1, 9), (0, 2 * len(cells) - 1), (2, 2 * len(cells) - 1)):
-            near = F.avg_pool2d(cells, 2 * reach + 1, 1, reach)
-            sums = (
-                _over_time(near, frames) if frames < len(cells) else near.sum(0) / len(cells) ** 0.5
-            )
-            deviation = math.sqrt(2) / (across * (2 * reach + 1))
-            slack = 0.03 * min(frames, len(cells)) ** 0.5  # The noise model's own error.
-            found |= sums > _UNEVEN * deviation + slack
-    return found.to(torch.uint8) * DOUBTED
+    total = torch.zeros(len(left), *(size // CELL for size in left.shape[1:]), dtype=torch.int8)
+    binned = left.new_empty(len(left), *(size // 2 for size in left.shape[1:]))
+    power, binned_power = torch.zeros_like(left[0]), torch.zeros_like(binned[0])
+    for own, part, sums in zip(*(one.split(AT_ONCE) for one in (total, left, binned)), strict=True):
+        torch.mul(halved(part), 2, out=sums)
+        power += part.square().sum(0)
+        binned_power += sums.square().sum(0)
+        frame, y, x = at = beyond(part, _PLAIN_IN_A_PIXEL)
+        is_plain = as_gaussian(part[at], skew[y, x]) > _PLAIN_IN_A_PIXEL
+        own[frame[is_plain], y[is_plain] // CELL, x[is_plain] // CELL] = REFUTED
+    # The detail within 2 x 2 pixels is nearly all noise, and tells where the model is too low.
+    finest = cell_means(power).sub_(cell_means(binned_power, CELL // 2), alpha=0.25).mul_(4)
+    noise = (finest / (3 * len(left))).clamp_(1, _MOST_UNDERRATED).sqrt_() * coarse
+    binned /= noise.repeat_interleave(CELL // 2, 0).repeat_interleave(CELL // 2, 1)
+    skew = cell_means(skew)
+    for cells in _energies(binned, skew):
+        total.clamp_(min=cells.char() * DOUBTED)
+    kinds = [plain.scores(binned, width) for width in plain.WIDTHS]
+    # A shift adds the mean's slope.
+    kinds += [plain.scores(binned, plain.WIDTHS[1], one) for one in torch.gradient(halved(mean))]
+    for scores in (one for kind in kinds for one in kind):
+        at, z = scores.highest(skew)
+        if (are_plain := are_discoveries(z, scores.tests)).any():
+            total.masked_fill_(scores.cells(at, are_plain), REFUTED)
+    return total

@@ -14,15 +14,16 @@ from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.networks.layers import CELL, cell_sums
+from napari_noise2vst.networks.layers import CELL, add_blocks, cell_sums
 from napari_noise2vst.support.progress import stop_if_signalled
 
 STEP, SIDE = 16, 32  # Of the patches.
 _BINS = (SIDE // CELL) ** 2
 _MOST = 16  # Components in a patch. What needs more is left to the neighbours.
-_BEYOND_EDGE = 1.04
+_BEYOND_EDGE = 1.12
 _SLOW = 4  # Frames that are summed first, since a specimen changes more slowly than noise.
 _SHRINK = (2.0, 1.1)  # From the fastest on, changes of a trace under so many deviations go.
+_PLAINLY_FAST = 1.1  # The power of those changes, over that of a component which chance makes.
 _MAPS_AT_ONCE = 256
 
 
@@ -38,32 +39,39 @@ class Components:
     maps: Tensor  # (components, SIDE * SIDE), already weighted for overlapping.
     traces: Tensor  # (frames, components)
     patches: Tensor  # Each component's, counted row by row.
-    coverage: Tensor  # (H, W): the sum of the patches' weights.
     variance: Tensor  # (H, W): the expected squared error.
+    are_slow: bool = True  # No trace changes from frame to frame by more than its noise.
 
-    def frames(self, which: slice) -> Tensor:
-        return _overlapped(self.traces[which, :, None] * self.maps, self.patches, self.coverage)
+    def add_to(self, frames: Tensor, which: slice) -> None:
+        """What they make of those frames."""
+        _add_patches(frames, self.traces[which, :, None] * self.maps, self.patches)
 
 
-def _overlapped(parts: Tensor, patches: Tensor, coverage: Tensor) -> Tensor:
-    """(N, components, pixels) `parts`, each added at its patch."""
-    rows, columns = (size // STEP - 1 for size in coverage.shape)
-    sums = parts.new_zeros(len(parts), rows * columns, SIDE**2).index_add_(1, patches, parts)
-    sums, total = (
-        sums.view(-1, rows, columns, 2, STEP, 2, STEP),
-        parts.new_zeros(len(parts), *coverage.shape),
-    )
-    cells = total.view(len(parts), rows + 1, STEP, columns + 1, STEP).transpose(2, 3)
-    for down, right in ((0, 0), (0, 1), (1, 0), (1, 1)):
-        cells[:, down : down + rows, right : right + columns] += sums[:, :, :, down, :, right]
-    return total.div_(coverage)
+def _add_patches(total: Tensor, parts: Tensor, patches: Tensor) -> Tensor:
+    """To (N, H, W) `total`, the (N, components, pixels) `parts`, each at its patch."""
+    chosen, numbers = patches.unique(return_inverse=True)
+    sums = parts.new_zeros(len(parts), len(chosen), SIDE**2).index_add_(1, numbers, parts)
+    columns = total.shape[2] // STEP - 1
+    places = torch.arange(len(total))[:, None], chosen // columns, chosen % columns
+    add_blocks(total, places, sums.unflatten(2, (SIDE, SIDE)))
+    return total
+
+
+def _eigen(symmetric: Tensor) -> tuple[Tensor, Tensor]:
+    """In float32, LAPACK may fail to converge on a matrix that is mostly zeros."""
+    values, vectors = torch.linalg.eigh(symmetric.double())
+    return values.float(), vectors.float()
+
+
+def _edge(frames: int) -> float:
+    return _BEYOND_EDGE * (math.sqrt(frames) + math.sqrt(_BINS)) ** 2
 
 
 def _above_the_edge(binned: Tensor, noise: float) -> Tensor:
     """For (patches, frames, bins), the projection on the directions that vary more than noise."""
     count = binned.shape[1]
     powers, directions = torch.linalg.eigh(binned.mT @ binned)
-    edge = _BEYOND_EDGE * (math.sqrt(count) + math.sqrt(_BINS)) ** 2
+    edge = _edge(count)
     level = torch.full_like(powers[:, :1], noise)
     for _ in range(2):  # The noise model may be a little off, and the rest of the powers tell.
         rank = (powers > edge * level).sum(1, keepdim=True).clamp(max=min(_MOST, count // 2))
@@ -74,7 +82,7 @@ def _above_the_edge(binned: Tensor, noise: float) -> Tensor:
 
 
 def _courses(binned: Tensor, noise: float) -> tuple[Tensor, Tensor]:
-    """Orthonormal (patches, frames, components) courses in time, and which of them count."""
+    """Orthonormal (patches, frames, components) courses in time, and their power if they count."""
     found = []
     for length in (_SLOW, 1):
         count = binned.shape[1] // length
@@ -82,10 +90,13 @@ def _courses(binned: Tensor, noise: float) -> tuple[Tensor, Tensor]:
         found.append(_above_the_edge(sums, noise))
         if length > 1:
             whole, binned = binned, binned - binned @ found[0] @ found[0].mT
-    spanned = whole @ (found[0] @ found[0].mT + found[1] @ found[1].mT)
-    powers, directions = (part[..., -_MOST:] for part in torch.linalg.eigh(spanned.mT @ spanned))
+    # The strongest are last, and no more than `_MOST` of either kind can count.
+    spanned = whole @ torch.cat([one[..., -_MOST:] for one in found], 2)
+    powers, directions = (part[..., -_MOST:] for part in _eigen(spanned.mT @ spanned))
     counts = powers > 0.1 * noise * whole.shape[1]
-    return spanned @ directions * (counts * powers.clamp(min=1e-6).rsqrt())[:, None], counts
+    return spanned @ directions * (counts * powers.clamp(min=1e-6).rsqrt())[
+        :, None
+    ], powers * counts
 
 
 def _shrunk(traces: Tensor) -> Tensor:
@@ -114,17 +125,21 @@ def _denoised(maps: Tensor, denoiser: Denoiser, correlation: Correlation) -> tup
     return (clean * signs).flatten(1), variance.flatten(1)
 
 
-def components_of(frames: Tensor, denoiser: Denoiser, correlation: Correlation) -> Components:
-    """(N, H, W) `frames` have no mean, and noise of unit deviation."""
+def components_of(
+    frames: Tensor, cells: Tensor, denoiser: Denoiser, correlation: Correlation
+) -> Components:
+    """(N, H, W) `frames` have no mean, and noise of unit deviation, as have their `cells`."""
     count, window, coarse = len(frames), _window(frames).flatten(), correlation.coarse_deviation
-    cells, found = torch.cat([cell_sums(part) / CELL for part in frames.split(STEP)]), []
+    found, are_slow = [], True
     for row in range(frames.shape[1] // STEP - 1):
         stop_if_signalled()
         pixels, binned = (
             images[:, row * step : (row + 2) * step].unfold(2, 2 * step, step).permute(2, 0, 1, 3)
             for images, step in ((frames, STEP), (cells, STEP // CELL))
         )
-        courses, counts = _courses(binned.flatten(2), coarse**2)
+        courses, powers = _courses(binned.flatten(2), coarse**2)
+        counts, changes = powers > 0, courses.diff(dim=1).square().sum(1) / 2
+        are_slow &= bool((powers * changes).max() < _PLAINLY_FAST * _edge(count) * coarse**2)
         if not len(active := counts.any(1).nonzero()[:, 0]):
             continue
         most = int(counts.sum(1).max())
@@ -138,7 +153,7 @@ def components_of(frames: Tensor, denoiser: Denoiser, correlation: Correlation) 
         owners = counts.nonzero()[:, 0]
         errors.index_add_(0, owners, variance / count)
         # The clean maps, made orthonormal, give traces with the noise of one pixel.
-        powers, turns = torch.linalg.eigh(maps @ maps.mT)
+        powers, turns = _eigen(maps @ maps.mT)
         counts = powers > 0.02 * count
         maps = turns.mT @ maps * (counts * powers.clamp(min=1e-6).rsqrt())[..., None]
         errors += 0.5 * coarse**2 * maps.square().sum(1)
@@ -152,15 +167,13 @@ def components_of(frames: Tensor, denoiser: Denoiser, correlation: Correlation) 
                 patches,
             )
         )
-    every, ones = (
-        torch.arange(math.prod(n // STEP - 1 for n in frames.shape[1:])),
-        torch.ones_like(frames[0]),
-    )
-    coverage = _overlapped(window.expand(1, len(every), -1), every, ones)[0]
+    variance = torch.zeros_like(frames[:1])
     if not found:
-        return Components(
-            window[None][:0], frames.new_zeros(count, 0), every[:0], coverage, 0 * ones
-        )
+        none = torch.zeros(0, dtype=torch.long)
+        return Components(window[None][:0], frames.new_zeros(count, 0), none, variance[0])
     maps, traces, owners, errors, patches = map(torch.cat, zip(*found, strict=True))
-    variance = _overlapped(errors[None], patches, coverage)[0]
-    return Components(maps, coarse * _shrunk(traces.T / coarse), owners, coverage, variance)
+    every = torch.arange(math.prod(n // STEP - 1 for n in frames.shape[1:]))
+    coverage = _add_patches(0 * variance, window.expand(1, len(every), -1), every)[0]
+    maps /= coverage.unfold(0, SIDE, STEP).unfold(1, SIDE, STEP).flatten(0, 1)[owners].flatten(1)
+    variance = _add_patches(variance, errors[None], patches)[0] / coverage
+    return Components(maps, coarse * _shrunk(traces.T / coarse), owners, variance, are_slow)

@@ -11,6 +11,7 @@ from napari_noise2vst.networks.contract import pad_to_grid
 from napari_noise2vst.networks.gate import RINGS, as_candidates
 from napari_noise2vst.networks.layers import in_quarters
 from napari_noise2vst.networks.table import GRID
+from napari_noise2vst.steps.sparse import Windows
 from napari_noise2vst.survey.registration import Registration
 
 Rectangle = tuple[slice, slice]
@@ -22,6 +23,17 @@ class Neighbour:
     registration: Registration
     noisy: Tensor  # Stabilised, over the whole window.
     present: Tensor | None  # 1 or 0 for each pixel; None if all are.
+
+    def less(self, pixels: Tensor, windows: Windows, place: Rectangle) -> Tensor:
+        """Itself less these of a plane at `place`, with at most unit noise; 0 where it has none."""
+        by = self.registration
+        corner = place[0].start + by.down, place[1].start + by.right
+        difference = windows.take(self.noisy, *corner).mul_(by.factor).add_(by.offset).sub_(pixels)
+        if self.present is not None:
+            difference *= windows.take(self.present, *corner)
+        elif (inside := windows.inside(self.noisy, *corner)) is not None:
+            difference *= inside
+        return difference.mul_(_weight(by) ** 0.5)
 
 
 def _overlap(wanted: slice, shift: int, size: int) -> tuple[slice, slice]:
@@ -44,13 +56,6 @@ def _matched(one: Neighbour, place: Rectangle) -> tuple[Rectangle, Tensor, Tenso
     pixels = (one.noisy[source_rows, source_columns] * by.factor).add_(by.offset)
     present = 1 if one.present is None else one.present[source_rows, source_columns]
     return (rows, columns), pixels, present
-
-
-def less(one: Neighbour, image: Tensor, place: Rectangle) -> Tensor:
-    """A neighbour less the `image` at `place`, with at most unit noise; 0 where it has nothing."""
-    (to, matched, present), difference = _matched(one, place), torch.zeros_like(image)
-    difference[to] = matched.sub_(image[to]).mul_(present * _weight(one.registration) ** 0.5)
-    return difference
 
 
 def _in_step(image: Tensor, ring: Sequence[Neighbour], place: Rectangle) -> tuple[Tensor, float]:

@@ -1,6 +1,7 @@
 """A pixel's way from raw to result."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -21,10 +22,20 @@ from napari_noise2vst.vst.transform import Transform
 _UNSEEN, _UNSEEN_IN_A_SERIES, _SURELY_SOMETHING = 0.0265, 0.0223, 0.0006
 
 
-def _with_unseen_detail(variance: Tensor, is_in_a_series: bool) -> Tensor:
+def _with_unseen_detail(squared: Tensor, noise: Tensor, is_in_a_series: bool) -> Tensor:
     """Real specimens have texture too faint to be seen, except where there is surely nothing."""
     unseen = _UNSEEN_IN_A_SERIES if is_in_a_series else _UNSEEN
-    return variance.maximum((variance / _SURELY_SOMETHING).pow_(3).clamp_(max=1).mul_(unseen))
+    something = (squared / (_SURELY_SOMETHING * noise)).nan_to_num_(1, 1).clamp_(max=1).pow_(3)
+    return squared.maximum(something.mul_(noise).mul_(unseen))
+
+
+@dataclass(frozen=True)
+class Finished:
+    """(N, H, W) planes, in working coordinates."""
+
+    result: Tensor
+    squared_error: Tensor | None
+    deviation: Tensor | None = None  # Of the noise, if it is not just what the model says.
 
 
 class Pipeline:
@@ -59,7 +70,8 @@ class Pipeline:
         whole = slice(0, plane.shape[0]), slice(0, plane.shape[1])
         near, tiles = Neighbourhood([], [[]], 0), [Tile(whole, whole, whole)]
         planes, names = self.stabilise(plane[None]), ("result", "predicted error")
-        result, error = self.denoise(planes, denoiser, near, whole, tiles, 1, names).values()
+        finished = self.denoise(planes, denoiser, near, whole, tiles, True)
+        result, error = self.outputs(planes, finished, False, 1, names).values()
         # What float32 could not hold of the plane is kept.
         return plane - (planes.raw - result)[0].cpu().numpy(), error[0].double().cpu().numpy()
 
@@ -70,28 +82,31 @@ class Pipeline:
         near: Neighbourhood,
         region: Rectangle,
         tiles: Sequence[Tile],
-        strength: float,
-        outputs: Sequence[str],
+        needs_error: bool,
         recording: Tensor | None = None,
-    ) -> dict[str, Tensor]:
-        """The named `outputs` in the image's units, over the `region` that `tiles` cover.
+    ) -> Finished:
+        """Over the `region` that `tiles` cover.
 
         `recording` is what a whole one expects of that region, as `Shared.frame` gives it.
         """
         stabiliser, correlation = self.stabiliser, self.transform.correlation
-        whole, planes, coarse = planes.noisy, planes[:, *region], correlation.coarse_deviation
-        denoised, variance, weight = estimates = whole.new_empty(3, *planes.noisy.shape)
+        whole, planes, coarse = planes, planes[:, *region], correlation.coarse_deviation
+        estimates = [torch.zeros_like(planes.noisy) for _ in range(2 + bool(near.axes))]
         for tile in tiles:
-            found = estimate(denoiser, whole, correlation, stabiliser.span, near, tile)
+            found = estimate(
+                denoiser, whole.noisy, whole.missing, correlation, stabiliser.span, near, tile
+            )
             for target, part in zip(estimates, found, strict=True):
                 target[:, *within(tile.core, region)] = part
+        denoised, variance = estimates[:2]
+        weight = estimates[2] if near.axes else None
         changing: list[tuple[int, changes.Plain]] = []
         if self.transform.is_guarded:
             for n, others in (one for along in near.axes for one in enumerate(along)):
                 noisy, own = planes.noisy[n], denoised[n]
-                if plain := changes.find(noisy, own, weight[n], others, region, coarse):
+                if plain := changes.find(noisy, own, estimates[2][n], others, region, coarse):
                     own += plain.missing(noisy - own)
-                    variance[n].add_(plain.variance(own), alpha=coarse**2).clamp_(max=1)
+                    variance[n].add_(plain.variance(), alpha=coarse**2).clamp_(max=1)
                     changing += [(n, plain)] * (recording is not None)
             significance.give_back(planes.noisy, denoised, variance, correlation)
             noise = stabiliser.inverse(denoised, planes)[1].abs_()
@@ -101,28 +116,42 @@ class Pipeline:
             # A colour network is chosen for the paper's figures, which colour noise would spoil.
             share = denoiser.row.samples == 1 and flux.near_share(variance, bool(near.axes), coarse)
             result = flux.kept(planes, expected, deviation, share, bool(self.transform.noise.bayer))
-        if recording is not None:
-            variance = (result - expected).square_().addcmul_(variance, deviation.square())
-            by_neighbours = result
-            result, variance = blending.blended(result, variance, recording)
-            variance = (variance / deviation.square()).nan_to_num_(1, 1)
-            for n, plain in changing:  # The whole damps them too.
-                lost = ((by_neighbours[n] - result[n]) / deviation[n]).nan_to_num_(0, 0, 0)
-                result[n].addcmul_(plain.missing(lost), deviation[n])
-                variance[n].clamp_(min=plain.variance(lost) * coarse**2)
-            expected = result
-        removed = bad_pixels.overwritten(planes.working - result, planes.masked, 0).mul_(
-            stabiliser.unit
-        )
-        # Taken from the raw pixel, so that what was not changed comes back to the last bit.
-        made = {"result": planes.raw.sub(removed, alpha=strength)}
-        for name in set(outputs) - {"result"}:
+        squared = None
+        if recording is not None or needs_error:
             # Whatever moves a pixel from its expected value adds to its expected error.
-            squared = variance + ((result - expected) / deviation).nan_to_num_(0, 0, 0).square_()
+            squared = (result - expected).square_().addcmul_(variance, deviation.square())
+        if recording is None or squared is None:
+            return Finished(result, squared, deviation)
+        by_neighbours, blend = result, 1 - blending.sufficiency(recording)
+        result, squared = blending.blended(result, squared, recording)
+        for n, plain in changing:  # The whole damps them too.
+            lost = ((by_neighbours[n] - result[n]) / deviation[n]).nan_to_num_(0, 0, 0)
+            result[n].addcmul_(plain.missing(lost), own := deviation[n] * blend[n])
+            squared[n].clamp_(min=plain.variance() * (own * coarse) ** 2)
+        return Finished(result, squared)
+
+    def outputs(
+        self,
+        planes: Stabilised,
+        finished: Finished,
+        is_in_a_series: bool,
+        strength: float,
+        names: Sequence[str],
+    ) -> dict[str, Tensor]:
+        """Those with these `names`, in the image's units."""
+        stabiliser, result = self.stabiliser, finished.result
+        removed = bad_pixels.overwritten(planes.working - result, planes.masked, 0)
+        # Taken from the raw pixel, so that what was not changed comes back to the last bit.
+        made = {"result": planes.raw.sub(removed.mul_(stabiliser.unit), alpha=strength)}
+        for name in set(names) - {"result"}:
+            squared = finished.squared_error
+            assert squared is not None
             if name == "uncertainty":
-                squared = _with_unseen_detail(squared, bool(near.axes))
-            sigma = squared.sqrt_().mul_(deviation * stabiliser.unit)
+                noise = finished.deviation
+                noise = stabiliser.noise_at(result) / stabiliser.unit if noise is None else noise
+                squared = _with_unseen_detail(squared, noise.square(), is_in_a_series)
+            sigma = squared.sqrt().mul_(stabiliser.unit)
             sigma = sigma.where(~planes.masked, stabiliser.noise_at(planes.working))
             sigma.hypot_((1 - strength) * removed)
             made[name] = sigma.masked_fill_(~planes.raw.isfinite(), torch.nan)
-        return {name: made[name] for name in outputs}
+        return {name: made[name] for name in names}

@@ -11,21 +11,22 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import Denoiser
-from napari_noise2vst.networks.layers import halved
+from napari_noise2vst.networks.layers import enlarged, widened
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.model import Floats, Masks
 from napari_noise2vst.steps import leftovers
 from napari_noise2vst.steps.low_rank import SIDE, STEP, Components, components_of
 from napari_noise2vst.steps.pipeline import Pipeline
+from napari_noise2vst.steps.plain import AT_ONCE, CELL
 from napari_noise2vst.steps.shifting import shifted
-from napari_noise2vst.steps.wide_changes import WideChanges
+from napari_noise2vst.steps.wide_changes import WideChanges, in_cells
 from napari_noise2vst.support.progress import stop_if_signalled
 from napari_noise2vst.vst.transform import Transform
 
 _LEAST_PHOTONS = 0.03  # So that a lone photon on black is no component.
-_AT_ONCE = 16  # Frames.
 _STEADY = 0.06  # Frames whose noise differs by less are taken to have the same.
 _TOO_SPARSE = 0.3  # The share of a cell's pixels that a frame lacks.
+_ALONE_FROM = 100  # Frames: so many more than the neighbours that those can add nothing.
 _FAIR = 0.03  # Of the noise's variance: with a larger error, the neighbours may do better.
 
 
@@ -47,7 +48,7 @@ def _noise_of_frames(
     """Each one's over the model's, by its finest detail: bleaching lowers it."""
     (along_y, _), (along_x, _) = transform.correlation.y, transform.correlation.x
     found = []
-    for part in frames.split(_AT_ONCE):
+    for part in frames.split(AT_ONCE):
         steps = (part - mean).div_(deviation).diff(dim=1)[:, ::2].diff(dim=2)[..., ::2]
         found.append(steps.square_().clamp_(max=200).nanmean((1, 2)))
     ratios = torch.cat(found) / (4 * (1 - along_y) * (1 - along_x))
@@ -67,7 +68,7 @@ class Shared:
     scales: Tensor  # Each frame's noise over that.
     components: Components
     wide: WideChanges
-    variance: Tensor  # The expected squared error, over that of the noise.
+    error: Tensor  # The expected one, over the noise's deviation.
     limits: tuple[Tensor, Tensor]
     verdicts: Tensor
     shifts: Floats
@@ -75,23 +76,24 @@ class Shared:
     def frame(self, number: int) -> Tensor:
         """(3, H, W), where the raw frame is: the expectation, its error, and the verdict on it."""
         which = slice(number, number + 1)
-        varying = (self.components.frames(which) + self.wide.frames(which))[0]
+        self.components.add_to(varying := self.wide.frames(which), which)
         noise, shift = self.deviation * self.scales[number], -self.shifts[number]
-        expected = shifted(self.mean.addcmul(varying, noise), shift).clamp_(*self.limits)
-        others = torch.stack([noise * self.variance.sqrt(), _widened(self.verdicts[number])])
-        return torch.cat([expected[None], shifted(others, shift.round(), leftovers.REFUTED)])
-
-
-def _widened(verdicts: Tensor) -> Tensor:
-    """The highest verdict nearby, fading over a cell."""
-    highest = F.max_pool2d(verdicts[None, None].float(), 3, 1, 1)
-    return F.interpolate(highest, scale_factor=float(leftovers.CELL), mode="bilinear")[0, 0]
+        expected = shifted(self.mean.addcmul(varying[0], noise), shift).clamp_(*self.limits)
+        # The highest verdict nearby, fading over a cell.
+        verdicts = widened(self.verdicts[number]).float()
+        is_even = verdicts.amin() == verdicts.amax()
+        verdicts = verdicts[0, 0].expand_as(noise) if is_even else enlarged(verdicts, CELL)
+        found = torch.stack([expected, noise.mul_(self.error), verdicts])
+        if shift.any():
+            found[1:] = shifted(found[1:], shift.round(), leftovers.REFUTED)
+        return found
 
 
 def _aligned(
     pixels: Iterable[NDArray[Any]], shifts: Floats, pipeline: Pipeline
-) -> tuple[Tensor, tuple[Tensor, Tensor]]:
-    """The frames in whole patches, NaN where nothing was measured; and each pixel's limits."""
+) -> tuple[Tensor, tuple[Tensor, Tensor], Tensor]:
+    """The frames in whole patches, NaN where nothing was measured; each pixel's limits; and
+    whether it lies in the tile at all."""
     frames = ends = None
     for number, plane in enumerate(pixels):
         stop_if_signalled()
@@ -101,31 +103,26 @@ def _aligned(
         if frames is None or ends is None:
             shape = [max(SIDE, -(-size // STEP) * STEP) for size in own.shape]
             frames, ends = own.new_full((len(shifts), *shape), torch.nan), own.repeat(2, 1, 1)
-        ends = torch.stack([ends[0].fmin(own), ends[1].fmax(own)])
+        for end, extreme in zip(ends.numpy(), (np.fmin, np.fmax), strict=True):
+            extreme(end, own.numpy(), out=end)
         frames[number, : own.shape[0], : own.shape[1]] = shifted(
             own, shifts[number].round(), torch.nan
         )
     assert frames is not None and ends is not None
-    ends = F.pad(
-        ends,
-        (0, frames.shape[2] - ends.shape[2], 0, frames.shape[1] - ends.shape[1]),
-        value=torch.nan,
-    )
+    margin = (0, frames.shape[2] - ends.shape[2], 0, frames.shape[1] - ends.shape[1])
+    inside, ends = F.pad(torch.ones_like(ends[0]), margin), F.pad(ends, margin, value=torch.nan)
     low, high = bad_pixels.local_range(ends.nan_to_num(), ends.isnan())
-    return frames, (low[0], high[1])
+    return frames, (low[0], high[1]), inside
 
 
 def _mean(frames: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     """Over the frames that measured each pixel, and the sum of their weights."""
-    sums, counts = torch.zeros(2, *frames.shape[1:])
-    for part, own in zip(frames.split(_AT_ONCE), weights.split(_AT_ONCE), strict=True):
-        sums += torch.tensordot(own, part.nan_to_num(), 1)
-        counts += torch.tensordot(own, (~part.isnan()).float(), 1)
+    sums = torch.tensordot(weights, frames, 1)
+    counts = weights.sum().repeat(sums.shape)
+    for y, x in zip(*(at.split(2**12) for at in sums.isnan().nonzero(as_tuple=True)), strict=True):
+        own = frames[:, y, x]
+        sums[y, x], counts[y, x] = weights @ own.nan_to_num(), weights @ (~own.isnan()).float()
     return sums / counts, counts
-
-
-def _in_cells(images: Tensor) -> Tensor:
-    return halved(halved(halved(images)))
 
 
 def shared_part(
@@ -134,7 +131,7 @@ def shared_part(
     """`pixels` yields the tile's raw frames, which lie `shifts` from where they are aligned."""
     pipeline, noise = Pipeline(transform, torch.device("cpu")), transform.noise
     origin, unit = pipeline.stabiliser.origin, pipeline.stabiliser.unit
-    frames, limits = _aligned(pixels, shifts, pipeline)
+    frames, limits, inside = _aligned(pixels, shifts, pipeline)
 
     def deviation_at(levels: Tensor) -> Tensor:
         variance = noise.variance(levels.double().numpy() * unit + origin)
@@ -145,7 +142,9 @@ def shared_part(
     rough = mean.nan_to_num(float(mean.nanmean().nan_to_num()))[None]
     rough = F.avg_pool2d(rough, 3, 1, 1, count_include_pad=False)[0]
     scales = _noise_of_frames(frames, mean, deviation_at(rough), transform)
-    for frame, fraction in zip(frames, shifts - shifts.round(), strict=True):
+    for frame, fraction in (
+        zip(frames, shifts - shifts.round(), strict=True) if shifts.any() else ()
+    ):
         frame.copy_(shifted(frame, fraction))  # Only now, since it dulls the finest noise.
     mean, counts = _mean(frames, scales**-2)
     of_the_mean = Pipeline(_of_a_mean(transform, float(counts.max().clamp(min=1))), denoiser.device)
@@ -153,20 +152,44 @@ def shared_part(
     clean, error = torch.from_numpy(np.nan_to_num([image - origin, its_error]) / unit).float()
     deviation, coarse = deviation_at(clean), transform.correlation.coarse_deviation
     frames.sub_(mean).div_(deviation).div_(scales[:, None, None])
-    absent = torch.cat([_in_cells(part.isnan().float()) for part in frames.split(_AT_ONCE)])
-    is_present = None if counts.min() == counts.max() else ~frames.isnan()
+    absent, is_present = (
+        leftovers.cell_means((counts == 0) * inside).expand(len(frames), -1, -1),
+        1.0 * (counts > 0),
+    )
+    if ((counts > 0) & (counts < 0.9999 * counts.max())).any():
+        is_present = torch.cat([~part.isnan() for part in frames.split(AT_ONCE)])
+        absent = torch.cat(
+            [leftovers.cell_means(~part * inside) for part in is_present.split(AT_ONCE)]
+        )
 
     def take_away(explained: Callable[[slice], Tensor]) -> None:
-        for first in range(0, len(frames), _AT_ONCE):
-            which = slice(first, first + _AT_ONCE)
-            frames[which] -= explained(which) * (1 if is_present is None else is_present[which])
+        for first in range(0, len(frames), AT_ONCE):
+            which = slice(first, first + AT_ONCE)
+            frames[which].addcmul_(explained(which), is_present.expand_as(frames)[which], value=-1)
 
-    components = components_of(frames.nan_to_num_(), denoiser, transform.correlation)
-    take_away(components.frames)
-    wide = WideChanges.of(frames, torch.stack([1 / deviation, clean / deviation]), coarse)
+    def by_components(which: slice) -> Tensor:
+        components.add_to(explained := torch.zeros_like(frames[which]), which)
+        return explained
+
+    cells = in_cells(frames.nan_to_num_())
+    components = components_of(frames, cells, denoiser, transform.correlation)
+    if len(components.maps):
+        take_away(by_components)
+    wide = WideChanges.of(
+        frames, cells, torch.stack([1 / deviation, clean / deviation]) * inside, coarse
+    )
     take_away(wide.frames)
     variance = components.variance + (error / deviation) ** 2
-    is_weak = _in_cells(variance) > _FAIR * scales[:, None, None].clamp(max=1) ** 2
-    verdicts = leftovers.verdicts(frames, coarse).maximum(is_weak.byte() * leftovers.DOUBTED)
+    is_weak = (
+        leftovers.cell_means(variance * inside) > _FAIR * scales[:, None, None].clamp(max=1) ** 2
+    )
+    stabilised = pipeline.stabiliser.forward(clean)
+    verdicts = leftovers.verdicts(
+        frames, stabilised, max(noise.slope, 0) / unit / deviation, coarse
+    )
+    verdicts.clamp_(min=is_weak.char() * leftovers.DOUBTED)
     verdicts.masked_fill_(absent > _TOO_SPARSE, leftovers.REFUTED)
-    return Shared(clean, deviation, scales, components, wide, variance, limits, verdicts, shifts)
+    if len(frames) >= _ALONE_FROM and components.are_slow:
+        verdicts[verdicts.amax((1, 2)) == 0] = leftovers.SUFFICES
+    error = variance.sqrt()
+    return Shared(clean, deviation, scales, components, wide, error, limits, verdicts, shifts)

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.networks.layers import add_blocks, binomial, ramp
+from napari_noise2vst.networks.layers import add_blocks, binomial, power_of, ramp, widened
 from napari_noise2vst.steps import contrast, lines
 
 _REACH, _WIDTHS = 7, (0.8, 1.3, 2.0)  # Of a spot's window and its Gaussian, in pixels.
@@ -21,7 +21,7 @@ _ROUGH = (0.08, 0.16)  # The ground's deviation over the spot's height, up to wh
 _WAVE_SIDE, _PEAK, _OVER_OTHERS = 32, 15.0, 12.0  # A peak's power over the noise's, and others'.
 _FEWEST_CYCLES, _LOST, _MEAN_OVER_GEOMETRIC = 2.5, 5.0, 1.78
 _ALONE = (1.0, 3.0)
-HALO = max(lines.HALO, _WAVE_SIDE + contrast.HALO)
+HALO, BLOCKS = max(lines.HALO, 2 * _WAVE_SIDE + contrast.HALO), _WAVE_SIDE
 
 
 @lru_cache(maxsize=16)
@@ -84,10 +84,6 @@ def _wave_tables(correlation: Correlation, device: torch.device) -> tuple[Tensor
     return tuple(torch.tensor(one, dtype=torch.float32, device=device) for one in parts)
 
 
-def _power(spectra: Tensor) -> Tensor:
-    return spectra.real.square().addcmul_(spectra.imag, spectra.imag)
-
-
 def waves(noisy: Tensor, denoised: Tensor, correlation: Correlation) -> Tensor:
     """Narrow peaks in the raw spectrum, as striations give."""
     window, near, far, noise, weights = _wave_tables(correlation, noisy.device)
@@ -97,15 +93,22 @@ def waves(noisy: Tensor, denoised: Tensor, correlation: Correlation) -> Tensor:
     raw, removed = F.pad(noisy, padding, mode="replicate"), F.pad(noisy - denoised, padding)
     total = torch.zeros_like(raw)
     raw, removed = (one.unfold(1, side, step).unfold(2, side, step) for one in (raw, removed))
-    # Only a plain wave that was diminished matters, which spares most blocks a closer look.
+    # Only a plain wave that was diminished matters, and it goes on for more than a block. So a
+    # quarter of the blocks tell which are worth a closer look.
+    own = raw[:, 1::2, 1::2].contiguous()
     plain, lost = (
-        _power(torch.fft.rfft2(one)).mul_(weights[:, : step + 1])
-        for one in ((raw - raw.mean((3, 4), keepdim=True)).mul_(window), removed * window)
+        power_of(torch.fft.rfft2(one)).mul_(weights[:, : step + 1])
+        for one in (
+            own.sub_(own.mean((3, 4), keepdim=True)).mul_(window),
+            removed[:, 1::2, 1::2] * window,
+        )
     )
-    chosen = (plain.div_(_PEAK).minimum(lost.div_(_LOST)).amax((3, 4)) > 1).nonzero(as_tuple=True)
+    scores = raw.new_zeros(raw.shape[:3])
+    scores[:, 1::2, 1::2] = plain.div_(_PEAK).clamp_(max=lost.div_(_LOST)).amax((3, 4))
+    chosen = (widened(scores) > 1).nonzero(as_tuple=True)
     if len(chosen[0]):
         own = raw[chosen]
-        power = _power(torch.fft.fft2((own - own.mean((1, 2), keepdim=True)) * window))
+        power = power_of(torch.fft.fft2((own - own.mean((1, 2), keepdim=True)) * window))
         others = (far @ (power / noise).add_(1e-6).log_() @ far).exp_() * _MEAN_OVER_GEOMETRIC
         peaks = power.mul_(weights) > others.mul_(_OVER_OTHERS).clamp_(min=_PEAK)
         spectra = torch.fft.fft2(removed[chosen] * window) * (near @ peaks.float() @ near > 0)
@@ -117,7 +120,7 @@ def give_back(
     noisy: Tensor,
     denoised: Tensor,
     variance: Tensor,
-    weight: Tensor,
+    weight: Tensor | None,
     deviation: Tensor,
     correlation: Correlation,
 ) -> None:
@@ -126,11 +129,14 @@ def give_back(
     Where neighbours had much `weight`, a spot or wave that lasts is known better than one plane
     could tell, and one that does not is a change.
     """
-    alone, before = 1 - ramp(weight, _ALONE), denoised.clone()
+    alone, before = (
+        denoised.new_ones(()) if weight is None else 1 - ramp(weight, _ALONE),
+        denoised.clone(),
+    )
     if alone.any():
         coarse = correlation.coarse_deviation
         denoised.addcmul_(contrast.missing(noisy, before, variance, coarse), alone)
         found = spots(noisy, denoised, correlation) + waves(noisy, denoised, correlation)
         denoised.addcmul_(found, alone)
-    denoised += lines.missing(noisy, before, deviation, correlation)
+    lines.give_back(denoised, noisy, noisy - before, deviation, correlation)
     variance.add_(before.sub_(denoised).square_()).clamp_(max=1)

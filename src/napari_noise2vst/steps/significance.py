@@ -12,7 +12,15 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.networks.layers import add_blocks, halved, ramp
+from napari_noise2vst.networks.layers import (
+    CELL,
+    add_blocks,
+    cell_sums,
+    halved,
+    of_two_by_two,
+    power_of,
+    ramp,
+)
 
 _SIDE, _STEP = 16, 8
 HALO = _SIDE
@@ -51,10 +59,11 @@ def give_back(noisy: Tensor, denoised: Tensor, variance: Tensor, correlation: Co
     padding = (_STEP, _STEP + -width % _STEP, _STEP, _STEP + -height % _STEP)
     padded, predicted = (F.pad(images, padding, mode="replicate") for images in (noisy, variance))
     removed = F.pad(noisy - denoised, padding)
-    highest = F.max_pool2d(_in_steps(padded).amax(2).amax(3), 2, 1)
-    spread = highest + F.max_pool2d(-_in_steps(padded).amin(2).amin(3), 2, 1)
-    distrust = ramp(F.avg_pool2d(halved(halved(predicted)), 4, 2), _OF_NO_USE)
-    steep, most = ramp(spread, _STEEP), F.max_pool2d(halved(halved(removed.square())), 4, 2)
+    highest = of_two_by_two(_in_steps(padded).amax(2).amax(3), torch.maximum)
+    spread = highest - of_two_by_two(_in_steps(padded).amin(2).amin(3), torch.minimum)
+    distrust = ramp(of_two_by_two(halved(cell_sums(predicted))) / (4 * CELL**2), _OF_NO_USE)
+    most = of_two_by_two(cell_sums(removed.square()), torch.maximum)[:, ::2, ::2] / CELL**2
+    steep, most = ramp(spread, _STEEP), of_two_by_two(most, torch.maximum)
     examined = (steep + distrust > 0) | (most > _SUSPECT)
     if not examined.any():
         return
@@ -68,7 +77,7 @@ def give_back(noisy: Tensor, denoised: Tensor, variance: Tensor, correlation: Co
     def filtered(blocks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """What stands above the noise, the share of the noise that it brings, and the peak."""
         spectrum = torch.fft.fft2(blocks * window)
-        energy = near @ (torch.view_as_real(spectrum).square().sum(3) / noise) @ near
+        energy = near @ (power_of(spectrum) / noise) @ near
         gain = (1 - _ABOVE_THE_NOISE / energy.clamp_(min=_ABOVE_THE_NOISE)).maximum(least)
         passed, peak = gain.mean((1, 2), keepdim=True), energy.amax((1, 2), keepdim=True)
         return torch.fft.ifft2(spectrum * gain).real, passed, peak
@@ -76,10 +85,12 @@ def give_back(noisy: Tensor, denoised: Tensor, variance: Tensor, correlation: Co
     change, passed, peak = filtered(taken)
     weight = ramp(peak, _SIGNIFICANT).maximum(steep)
     change, added = change * weight, passed * (1 - before) * weight
-    alone, passed, _ = filtered(centred := raw - raw.mean((1, 2), keepdim=True))
-    change = change.lerp(alone + (taken - centred) * window, distrust)
+    if distrust.any():
+        alone, passed, _ = filtered(centred := raw - raw.mean((1, 2), keepdim=True))
+        change = change.lerp(alone + (taken - centred) * window, distrust)
+        added = added.lerp(passed - before, distrust)
     change = change.lerp(taken * window, steep * ramp(before, _UNSURE)) * window
-    added = added.lerp(passed - before, distrust) * window.square()
+    added = added * window.square()
     for target, blocks in ((denoised, change), (variance, added)):
         total = torch.zeros_like(padded)
         add_blocks(total, chosen, blocks)

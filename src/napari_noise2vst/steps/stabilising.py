@@ -29,6 +29,14 @@ class Stabilised:
     def __getitem__(self, key: Any) -> "Stabilised":
         return Stabilised(*(part[key] for part in vars(self).values()))
 
+    def as_a_neighbour(self) -> "Stabilised":
+        """Many wait so, and hold no more than they must."""
+        none, nowhere = self.raw.new_empty(0), self.missing.new_zeros(()).expand_as(self.missing)
+        missing, masked = (
+            one if bad_pixels.has_any(one) else nowhere for one in (self.missing, self.masked)
+        )
+        return Stabilised(none, none, self.noisy, missing, masked, self.levelling)
+
     @classmethod
     def joined(cls, parts: list["Stabilised"]) -> "Stabilised":
         if len(parts) == 1:

@@ -1,23 +1,51 @@
-"""Changes that are plain over an area or a stretch of time, and too faint to be a component."""
+"""Changes that are plain over an area or a stretch of time, and too faint for components."""
 
 import math
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter
 from torch import Tensor
-from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import ramp
+from napari_noise2vst.networks.layers import (
+    CELL,
+    cell_sums,
+    enlarged,
+    gaussian_matrix,
+    ramp,
+    widened,
+)
+from napari_noise2vst.steps.plain import AT_ONCE
 
-_CELL = 4
-_BLUR = (2.0, 0.8, 0.8)  # In frames and cells.
+Widths = tuple[float, float, float]  # Of a Gaussian, in frames and cells.
+_BLUR, _WINDOW = (2.0, 0.8, 0.8), (8.0, 1.8, 1.8)
 _SIGNIFICANT = (2.0, 4.0)  # Standard errors of a place's power, over all frames.
+_PLAIN, _UNDIMMED = (5.0, 6.2), (10.0, 16.0)  # The z from which it is plain; and needs no help.
+_MOST = 0.8  # Of a change, to be added to it.
+
+
+def _sums(cells: Tensor, widths: Widths) -> Tensor:
+    """Under a Gaussian of height 1."""
+    in_time, down, across = (
+        gaussian_matrix(n, w, 4, cells.device) for n, w in zip(cells.shape, widths, strict=True)
+    )
+    return torch.mm(in_time, (down @ (cells @ across)).flatten(1)).view_as(cells)
 
 
 def _blurred(cells: Tensor) -> Tensor:
-    return torch.from_numpy(gaussian_filter(cells.numpy(), _BLUR, mode="constant"))
+    return _sums(cells, _BLUR).div_((2 * math.pi) ** 1.5 * math.prod(_BLUR))
+
+
+def in_cells(frames: Tensor) -> Tensor:
+    """With as much noise as a pixel has."""
+    return torch.cat([cell_sums(part) for part in frames.split(AT_ONCE)]).div_(CELL)
+
+
+def _lost_contrast(shown: Tensor, left: Tensor, deviation: float) -> Tensor:
+    """Of the changes that are `shown`, what is `left` of each one that is plain."""
+    energy, lost = _sums(shown.square(), _WINDOW).add_(1e-6), _sums(shown * left, _WINDOW)
+    z = (energy + lost).div_(energy.sqrt().mul_(deviation))
+    share = ramp(z, _PLAIN).mul_(1 - ramp(z, _UNDIMMED))
+    return lost.div_(energy).clamp_(0, _MOST).mul_(share).mul_(shown)
 
 
 @dataclass(frozen=True)
@@ -29,19 +57,27 @@ class WideChanges:
     slow: Tensor  # (frames, rows, columns) of cells.
 
     @classmethod
-    def of(cls, frames: Tensor, maps: Tensor, coarse_deviation: float) -> "WideChanges":
+    def of(cls, frames: Tensor, before: Tensor, maps: Tensor, deviation: float) -> "WideChanges":
+        """`before` are the frames in cells, as they were with their components.
+
+        `deviation` is the noise's on coarse scales.
+        """
         maps = torch.linalg.qr(maps.flatten(1).T)[0].T.reshape(maps.shape)
-        amounts = frames.flatten(1) @ maps.flatten(1).T
-        cells = F.avg_pool2d(frames, _CELL) - torch.tensordot(amounts, F.avg_pool2d(maps, _CELL), 1)
-        slow, passed = _blurred(cells), 1 / (2 * math.sqrt(math.pi) * np.array(_BLUR))
-        power = slow.square().mean(0) / (passed.prod() * (coarse_deviation / _CELL) ** 2)
+        amounts, cells = frames.flatten(1) @ maps.flatten(1).T, in_cells(frames)
+        shown = before - cells
+        slow = _blurred(cells.sub_(torch.tensordot(amounts, in_cells(maps), 1)))
+        passed = [1 / (2 * math.sqrt(math.pi) * width) for width in _BLUR]
+        power = slow.square().mean(0) / (math.prod(passed) * deviation**2)
         # The components have taken some of the noise with them.
         z = (power / power.median().clamp(0.6, 1) - 1) / math.sqrt(
             2 / (len(frames) * passed[0] * math.sqrt(2))
         )
-        slow += _blurred(cells - slow)  # A second pass restores most of what the blur flattened.
-        return cls(maps, amounts, slow * F.max_pool2d(ramp(z, _SIGNIFICANT)[None], 3, 1, 1))
+        slow += _blurred(cells - slow)  # A second pass restores most of what was flattened.
+        slow *= widened(ramp(z, _SIGNIFICANT))
+        slow += _lost_contrast(shown.add_(slow), cells.sub_(slow), deviation)
+        return cls(maps, amounts, slow.div_(CELL))
 
     def frames(self, which: slice) -> Tensor:
-        slow: Tensor = F.interpolate(self.slow[None, which], scale_factor=_CELL, mode="bilinear")[0]
-        return slow.add_(torch.tensordot(self.amounts[which], self.maps, 1))
+        return enlarged(self.slow[which], CELL).add_(
+            torch.tensordot(self.amounts[which], self.maps, 1)
+        )

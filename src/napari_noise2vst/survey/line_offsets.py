@@ -146,7 +146,7 @@ def power_of(planes: Sequence[Rows]) -> float:
     least = max(np.exp(_SIGNIFICANT * 4 / np.sqrt(count + 1)), (1 + _WORTH_IT) / (1 - _WORTH_IT))
     if not together > least * apart > 0:
         return 0.0
-    found = (_powers([rows.bands[octave] for rows in planes]) for octave in range(3))
+    found = [(together, apart), *(_powers([rows.bands[n] for rows in planes])[:2] for n in (1, 2))]
     powers = [(one[0] - one[1]) / 4 / share for one, share in zip(found, _shares(), strict=False)]
     dark, bright = np.sum([rows.responses() for rows in planes], 0)
     is_additive = dark / _ADDITIVE < bright < dark * _ADDITIVE

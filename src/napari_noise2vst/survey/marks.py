@@ -12,7 +12,7 @@ from napari_noise2vst.image.patches import evenly
 from napari_noise2vst.image.stack import Plane, Stack
 from napari_noise2vst.noise.model import Floats, NoiseModel
 from napari_noise2vst.support.progress import stop_if_signalled
-from napari_noise2vst.survey.faulty_pixels import faulty_pixels
+from napari_noise2vst.survey.faulty_pixels import faulty_pixels, known_mean, sides_of
 from napari_noise2vst.survey.line_offsets import (
     BANDS,
     BANDS_IN_A_SERIES,
@@ -38,29 +38,28 @@ def planes_for_marks(stack: Stack, channel: int) -> list[Plane]:
 
 @dataclass(frozen=True)
 class Correction:
-    """Of one plane."""
+    """Of one plane, or of a rectangle in it."""
 
     offsets: tuple[Floats, Floats]  # Of its rows, and of its columns.
     faulty: NDArray[np.intp]  # (N, 2)
     blank_rows: NDArray[np.intp]
     untouched: tuple[float, ...]  # Values that were clipped, or hold no measurement.
 
-    def applied(self, raw: NDArray[Any], place: Place) -> NDArray[Any]:
-        """To the rectangle at that `place`."""
+    def within(self, place: Place) -> "Correction":
         (rows, columns), (down, across) = place, self.offsets
+        faulty, blank = self.faulty - (rows.start, columns.start), self.blank_rows - rows.start
+        return Correction((down[rows], across[columns]), faulty, blank, self.untouched)
+
+    def applied(self, raw: NDArray[Any]) -> NDArray[Any]:
+        (down, across), blank, own = self.offsets, self.blank_rows, self.faulty
         pixels = raw.astype(np.promote_types(raw.dtype, np.float32))
         if down.any() or across.any():
-            offsets = np.add.outer(down[rows], across[columns], dtype=pixels.dtype)
+            offsets = np.add.outer(down, across, dtype=pixels.dtype)
             np.subtract(pixels, offsets, out=pixels, where=~np.isin(raw, self.untouched))
-        blank = self.blank_rows - rows.start
         blank = blank[(blank > 0) & (blank < len(raw) - 1)]
         pixels[blank] = (pixels[blank - 1] + pixels[blank + 1]) / 2
-        own = self.faulty - (rows.start, columns.start)
         y, x = own[((own >= 0) & (own < raw.shape)).all(1)].T
-        if len(y):
-            padded = np.pad(pixels, 1, "reflect")
-            sides = padded[y, x + 1], padded[y + 2, x + 1], padded[y + 1, x], padded[y + 1, x + 2]
-            pixels[y, x] = np.median(sides, 0)
+        pixels[y, x] = np.median(sides_of(pixels, y, x), 0)
         return pixels
 
 
@@ -91,14 +90,14 @@ class Marks:
     def differ_by_plane(self) -> bool:
         return any(self.powers) or self.has_blank_rows
 
-    def _is_padding(self, raw: NDArray[Any]) -> NDArray[np.bool_]:
-        return np.zeros(raw.shape, bool) if self.padding is None else raw == self.padding
-
-    def measured(self, raw: NDArray[Any]) -> Floats:
+    def measured(self, raw: NDArray[Any], out: NDArray[Any] | None = None) -> Floats:
         """Less the origin, and NaN where nothing was measured."""
-        exact = np.promote_types(raw.dtype, np.float32)
-        pixels: NDArray[Any] = np.subtract(raw, self.origin, dtype=exact).astype(np.float32)
-        pixels[np.isinf(pixels) | self._is_padding(raw)] = np.nan
+        pixels: NDArray[Any] = np.empty(raw.shape, np.float32) if out is None else out
+        np.subtract(raw, self.origin, out=pixels, dtype=np.promote_types(raw.dtype, np.float32))
+        if raw.dtype.kind == "f":
+            pixels[np.isinf(pixels)] = np.nan
+        if self.padding is not None:
+            pixels[raw == self.padding] = np.nan
         return pixels
 
     def evidence(self, pixels: Floats, line: int, count: int = 1) -> Rows:
@@ -111,7 +110,9 @@ class Marks:
 
     def blank_rows(self, raw: NDArray[Any]) -> NDArray[np.intp]:
         """Single ones, as are left where lines were moved to undo motion."""
-        blank = np.asarray(self._is_padding(raw).all(1))
+        blank = np.zeros(len(raw), bool)
+        chosen = np.flatnonzero(raw[:, 0] == self.padding)
+        blank[chosen] = (raw[chosen] == self.padding).all(1)
         return 1 + np.flatnonzero(blank[1:-1] & ~blank[:-2] & ~blank[2:])
 
     def correction(self, raw: NDArray[Any] | None) -> Correction:
@@ -127,8 +128,7 @@ class Marks:
 
 
 def _of_a_series(marks: Marks, planes: Floats) -> Marks:
-    known = np.isfinite(planes)
-    mean = planes.sum(0, where=known) / np.where(known.any(0), known.sum(0), np.nan)
+    mean = known_mean(planes)
     means = [marks.evidence(mean, line, len(planes)) for line in (0, 1)]
     down, across = (
         rows.offsets(power) if (power := power_of([rows])) else none
@@ -150,10 +150,13 @@ def marks_of(stack: Stack, channel: int, transform: Transform) -> Marks | None:
     padding, none = transform.masks.padding, (np.zeros(height), np.zeros(width))
     untouched = (*ends, *([] if padding is None else [padding]))
     marks = Marks(noise, transform.span[0], padding, untouched, none)
-    planes, is_series = np.array(list(map(marks.measured, raw))), len(raw) >= _FEWEST_PLANES
+    planes: Floats = np.empty((len(raw), height, width), np.float32)
+    for own, pixels in zip(raw, planes, strict=True):
+        marks.measured(own, pixels)
+    is_series = len(raw) >= _FEWEST_PLANES
     if min(height, width) >= FEWEST_LINES:
         marks = _of_a_series(marks, planes) if is_series else marks
-        some = planes[evenly(len(planes), _FEWEST_PLANES)]
+        some = [planes[n] for n in evenly(len(planes), _FEWEST_PLANES)]
         down, across = (power_of([marks.evidence(one, line) for one in some]) for line in (0, 1))
         marks = replace(marks, powers=(down, across))
     if is_series and min(height, width) > 2 * HALO:

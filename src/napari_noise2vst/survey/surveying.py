@@ -60,20 +60,27 @@ class Survey:
             self._marks[channel] = marks_of(self.stack, channel, transform)
         return self._marks[channel]
 
-    def repaired(
+    def read(
         self, plane: Plane, place: Place, transform: Transform | None
-    ) -> tuple[NDArray[Any], NDArray[Any]]:
-        """A rectangle as it is, and without the camera's marks, if a `transform` is given."""
+    ) -> tuple[NDArray[Any], Correction | None]:
+        """A rectangle as it is, and the camera's marks in it, if a `transform` is given."""
         raw = self.stack.read(plane, *place)
         if transform is None:
-            return raw, raw
+            return raw, None
         if plane not in self._corrections:
             marks, whole = self.marks(self.stack.channel_of(plane), transform), None
             if marks and marks.differ_by_plane:
                 whole = raw if raw.shape == self.stack.plane_shape else self.stack.read(plane)
             self._corrections[plane] = marks.correction(whole) if marks else None
         correction = self._corrections[plane]
-        return raw, correction.applied(raw, place) if correction else raw
+        return raw, correction and correction.within(place)
+
+    def repaired(
+        self, plane: Plane, place: Place, transform: Transform | None
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """That rectangle as it is, and without the marks."""
+        raw, correction = self.read(plane, place, transform)
+        return raw, correction.applied(raw) if correction else raw
 
     def throughout(self, channel: int) -> dict[Plane, NDArray[Any]]:
         return {plane: self.probe(plane) for plane in planes_throughout(self.stack, channel)}
@@ -87,6 +94,8 @@ class Survey:
             line = NoiseModel(levels, variances, slope)
             return one is None or not Ratios.of(one, other, line).stand_apart
 
+        if len(throughout) < 2:
+            return lambda plane: True
         known = {plane: fine_profile(probe, Masks()) for plane, probe in throughout.items()}
         if len(profiles := [one for one in known.values() if one]) < 2:
             return lambda plane: True

@@ -28,7 +28,7 @@ def is_better(score: Score, best: Score, standard_errors: float = _STANDARD_ERRO
 def _right_way_up(refinement: Refinement) -> Score:
     """The built-in network expects bright things on a dark ground."""
     score = refinement.score()
-    denoised = score.denoised[refinement.usable][::5]
+    denoised = score.denoised[refinement.usable[refinement.scored]][::5]
     if ((denoised - denoised.mean()) ** 3).mean() < 0 and score.tells_of_the_noise:
         refinement.turn_over()
         if is_better(negative := refinement.score(), score):

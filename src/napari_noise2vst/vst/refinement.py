@@ -22,6 +22,7 @@ from napari_noise2vst.vst.transform import Transform
 
 _SPOTS = BlindSpots((3, 3))
 _CROP, _BATCH, _STRIDE = 48, 10, 8
+_SCORED = 2**17  # Of more pixels, every other patch is scored.
 _BENDS = 9
 _RATE, _MOMENTUM = 0.06, 0.6
 _FAINT_GRADIENT = 0.01  # Where the loss cares less than this, the closed form stands.
@@ -35,7 +36,7 @@ _LEAST_CHANGE, _LEAST_CHANGE_IF_BENT = -0.05, -0.2
 
 @dataclass(frozen=True)
 class Score:
-    """How well a transform predicts the same hidden pixels of all patches."""
+    """How well a transform predicts the same hidden pixels of the same patches."""
 
     transform: Transform
     denoised: Tensor
@@ -65,6 +66,9 @@ class Refinement:
         self.usable = (patches.present & ~patches.saturated & ~spikes).to(denoiser.device)
         self.least_change = _LEAST_CHANGE_IF_BENT if estimate.is_bent else _LEAST_CHANGE
         self.scored_offset = self._offset()
+        self.scored = slice(
+            None, None, 1 + (self.pixels.numel() > _SCORED and len(self.pixels) > 7)
+        )
 
     def _tensor(self, array: Any) -> Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self.denoiser.device)
@@ -152,7 +156,10 @@ class Refinement:
     @torch.no_grad()
     def score(self) -> Score:
         denoised, errors, deviation, usable = self._predict(
-            self.pixels, self.targets, self.usable, self.scored_offset
+            self.pixels[self.scored],
+            self.targets[self.scored],
+            self.usable[self.scored],
+            self.scored_offset,
         )
         squared = errors[usable].square().cpu()
         # As `_values`, but in float64, where a tiny rise after large ones is not rounded away.
@@ -171,7 +178,8 @@ class Refinement:
     def bias(self, score: Score) -> Floats:
         """The inverse's correction, from the pass that gave the score unless hiding spoiled it."""
         values, denoised = self._tensor(score.transform.values), score.denoised
+        pixels = self.pixels[self.scored]
         if not score.tells_of_the_noise:
-            denoised = self._denoise(interpolate(self.pixels, self.knots, values), values)
-        tensors = (self.pixels, denoised, self.usable, self.knots, values)
+            denoised = self._denoise(interpolate(pixels, self.knots, values), values)
+        tensors = (pixels, denoised, self.usable[self.scored], self.knots, values)
         return inverse.measure_bias(*(tensor.cpu() for tensor in tensors)) * self.patches.unit

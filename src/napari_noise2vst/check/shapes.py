@@ -1,0 +1,38 @@
+"""Whether something that is plain in the raw image is in what was removed."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from napari_noise2vst.networks.contract import pad_to_grid
+from napari_noise2vst.networks.layers import halved
+from napari_noise2vst.steps import plain
+
+_PLAIN = 6.0  # The z of what was removed.
+_DEVIATIONS_IN_MAD = 1.4826
+_MOST_BLOTCHY, _SAMPLED = 1.5, 4096
+
+
+@torch.inference_mode()
+def plainest(
+    removed: NDArray[np.float32], skew: NDArray[np.float32], coarse_deviation: float
+) -> tuple[float, tuple[int, ...]] | None:
+    """The z and the (frame, row, column) of the plainest shape in `removed`, if there is any.
+
+    That is in noise deviations, and `skew` is the noise's skewness in each pixel of a frame.
+    """
+    rest = [(0, 0), *((0, -size % plain.CELL) for size in removed.shape[1:])]
+    binned = halved(torch.from_numpy(np.pad(removed, rest))).mul_(2 / coarse_deviation)
+    cells, found = pad_to_grid(torch.from_numpy(skew))[:: plain.CELL, :: plain.CELL], []
+    for scores in (one for width in plain.WIDTHS for one in plain.scores(binned, width)):
+        # A camera's blotches and fixed pattern are noise too, though the model does not tell them.
+        sample = scores.z.flatten()[:: 1 + 2 * (scores.z.numel() // _SAMPLED)]
+        scores.z.div_((_DEVIATIONS_IN_MAD * sample.abs().median()).clamp(1, _MOST_BLOTCHY))
+        at, z = scores.highest(cells)
+        if len(z) and z.max() > _PLAIN:
+            frame, row, column = (
+                int(axis.cells[n[z.argmax()]]) for axis, n in zip(scores.axes, at, strict=True)
+            )
+            place = (frame, *(plain.CELL * cell + plain.CELL // 2 for cell in (row, column)))
+            found.append((float(z.max()), place))
+    return max(found, default=None)
