@@ -2,10 +2,12 @@
 
 import argparse
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,11 +29,14 @@ _MEASURE = (
 )
 
 
-def run(source: Path, output: Path, *options: str) -> tuple[float, float]:
-    """The command's seconds and peak resident gigabytes."""
+def run(source: Path, output: Path, *options: str, cap: float = 0) -> tuple[float, float]:
+    """The command's seconds and peak resident gigabytes. It may allocate `cap` gigabytes."""
+    limit = (
+        partial(resource.setrlimit, resource.RLIMIT_DATA, (round(cap * 1e9),) * 2) if cap else None
+    )
     started = time.perf_counter()
     command = [sys.executable, "-c", _MEASURE, *COMMAND, str(source), "-o", str(output), *options]
-    peak = int(subprocess.run(command, check=True, capture_output=True).stdout)
+    peak = int(subprocess.run(command, check=True, capture_output=True, preexec_fn=limit).stdout)
     return time.perf_counter() - started, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
@@ -63,6 +68,11 @@ def large_frames(folder: Path, verdicts: Verdicts) -> None:
     tifffile.imwrite(folder / "large.tif", [expose(light, seed=seed)[0] for seed in range(30)])
     _, peak = run(folder / "large.tif", folder / "large_out.tif", "--axes", "TYX")
     verdicts.check("peak memory for 30 frames of 2048 x 2048, GB", peak, most=1.4)
+    # Under what it took, it cannot finish without halving its windows.
+    _, less = run(folder / "large.tif", folder / "capped.tif", "--axes", "TYX", cap=0.9 * peak)
+    free, capped = (tifffile.imread(folder / name) for name in ("large_out.tif", "capped.tif"))
+    what = f"the largest difference under a cap of {0.9 * peak:.2f} GB (it took {less:.2f})"
+    verdicts.check(what, np.abs(free - capped).max(), most=0.1)
 
 
 def big_export(folder: Path, verdicts: Verdicts) -> None:

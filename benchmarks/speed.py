@@ -5,6 +5,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,7 @@ from functools import partial
 from unittest.mock import patch
 
 import numpy as np
+import tifffile
 import torch
 from scipy.ndimage import gaussian_filter
 from skimage.restoration import denoise_nl_means
@@ -27,7 +29,7 @@ from verdicts import Verdicts, heading, row
 
 Work = Callable[[], object]
 denoise = partial(n2v.denoise, device="cpu")
-PLANES = 40
+PLANES, STILL_FRAMES = 40, 400
 
 
 def seconds(work: Work) -> float:
@@ -45,18 +47,36 @@ def ratio(slow: Work, fast: Work, rounds: int = 5) -> float:
 def planes(pair: scoring.Pair, verdicts: Verdicts) -> None:
     ffdnet, noise = finish(load_denoiser("ffdnet", "cpu")), torch.randn(1, 512, 512)
     one_pass = partial(ffdnet, noise, Correlation(), torch.tensor([-5.0, 5.0]))
-    frames = np.random.default_rng(0).poisson(pair.truth / 10, (PLANES, 512, 512)).astype(np.uint16)
-    vst = n2v.fit(frames, axes="TYX", device="cpu")
-    precisions = {"float32": (4.4, 3)} | ({"bfloat16": (8, 6)} if has_bfloat16() else {})
-    for precision, needed in precisions.items():
-        with patch.dict(os.environ, NOISE2VST_FLOAT32="1" * (precision == "float32")):
-            for neighbours, least in zip((False, True), needed, strict=True):
-                work = partial(denoise, frames, vst, axes="TYX", neighbours=neighbours)
-                verdicts.check(
-                    f"each plane, {neighbours=}, {precision}, times faster than FFDNet",
-                    PLANES * ratio(one_pass, work),
-                    least=least,
-                )
+    random = np.random.default_rng(0)
+    frames = np.array([random.poisson(pair.truth / 10) for _ in range(STILL_FRAMES)], np.uint16)
+    short = partial(denoise, frames[:PLANES], n2v.fit(frames[:PLANES], axes="TYX"), axes="TYX")
+    works = {
+        "each plane, alone": (partial(short, neighbours=False), PLANES, 7),
+        "each frame of a short series": (short, PLANES, 4.5),
+        "each still frame, with the fit": (partial(denoise, frames, axes="TYX"), STILL_FRAMES, 7),
+    }
+    for what, (work, count, least) in works.items():
+        times = count * ratio(one_pass, work, 5 if count == PLANES else 3)
+        verdicts.check(f"{what}, times faster than FFDNet", times, least=least)
+    if has_bfloat16():
+        with patch.dict(os.environ, NOISE2VST_FLOAT32="1"):
+            for what, (work, count, _) in list(works.items())[:2]:
+                print(f"       {what}, in float32: {count * ratio(one_pass, work, 3):.2g}")
+
+
+def the_command(image: scoring.Image, verdicts: Verdicts) -> None:
+    def python(*arguments: str) -> Work:
+        return partial(
+            subprocess.run, [sys.executable, *arguments], check=True, capture_output=True
+        )
+
+    with tempfile.TemporaryDirectory() as folder:
+        tifffile.imwrite(source := f"{folder}/in.tif", image)
+        options = (source, "-o", f"{folder}/out.tif", "--overwrite", "--device", "cpu")
+        times = ratio(
+            python("-m", "napari_noise2vst", "denoise", *options), python("-c", "import torch")
+        )
+    verdicts.check("one TIFF by the command, times importing torch", times, most=1.6)
 
 
 @contextmanager
@@ -107,7 +127,7 @@ def rivals(pair: scoring.Pair, verdicts: Verdicts) -> None:
     by_paper = denoise(pair.noisy, recipe="paper", denoiser="ffdnet")
     paper = time.perf_counter() - started
     ours = statistics.median(before + [seconds(methods["Defaults"]) for _ in range(5)])
-    verdicts.check("fit and denoise, times faster than the paper's recipe", paper / ours, least=300)
+    verdicts.check("fit and denoise, times faster than the paper's recipe", paper / ours, least=350)
     heading(f"Method on {pair.name}", f"Time, defaults = 1 ({ours:.2f} s)", "PSNR")
     row("Paper's recipe, ffdnet", f"{paper / ours:.3g}", f"{pair.score(by_paper):.2f}")
     for name, method in methods.items():
@@ -142,6 +162,7 @@ if __name__ == "__main__":
     instructions = torch.backends.cpu.get_cpu_capability() + " with BF16" * has_bfloat16()
     print(f"torch {torch.__version__} on {torch.get_num_threads()} threads, {instructions}")
     planes(fish, checked)
+    the_command(fish.noisy, checked)
     beside_others(fish.noisy, checked)
     if not options.quick:
         rivals(fish, checked)

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from scipy import ndimage
-from scipy.ndimage import label
 
 import napari_noise2vst as n2v
 from napari_noise2vst.specimen import expose
@@ -161,7 +160,7 @@ def test_a_flat_field_grows_no_grid_and_hardly_a_spot():
     left = (n2v.denoise(noisy, axes="PYX") - 20) / noisy.std()
     assert left.std() < 0.08
     # Chance gives about one bump in such a field that is plain enough to be given back.
-    assert np.mean([label(np.abs(one) > 0.8)[1] for one in left]) < 2
+    assert np.mean([ndimage.label(np.abs(one) > 0.8)[1] for one in left]) < 2
     assert left.reshape(-1, 8, 32, 8).mean((0, 2)).std() < 0.01
 
 

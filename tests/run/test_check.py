@@ -1,5 +1,7 @@
 """Check can fail: each concern is raised by its fault, and by no good result."""
 
+import re
+
 import numpy as np
 import pytest
 import tifffile
@@ -159,3 +161,14 @@ def test_the_detector_is_told_in_photons():
 def test_a_few_frames_at_another_gain_between_those_examined_stay_out_of_the_fit():
     (model,) = n2v.fit(with_another_gain([1, 2, 3]), axes="TYX").noise
     assert model.gain == pytest.approx(8, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_change_that_is_plain_only_over_many_frames_is_found_and_placed(seed):
+    bleached = np.hypot(*(np.indices((96, 96)) - [[[60]], [[28]]])) < 6
+    truth = 100 - 3.5 * bleached * (abs(np.arange(24) - 12) < 5)[:, None, None]
+    noisy = np.random.default_rng(seed).poisson(truth)
+    assert report(noisy, lambda result: truth).concerns == ()
+    (concern,) = report(noisy, lambda result: 0 * result + 100).concerns
+    frame, y, x = map(int, re.search(r"near T (\d+) Y (\d+) X (\d+)", concern).groups())
+    assert abs(frame - 12) < 5 and abs(y - 60) <= 8 and abs(x - 28) <= 8

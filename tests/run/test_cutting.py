@@ -17,6 +17,7 @@ from napari_noise2vst.run import sweep
 from napari_noise2vst.run.job import Job
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.specimen import expose
+from napari_noise2vst.steps import parts
 from napari_noise2vst.steps.pipeline import Pipeline
 from napari_noise2vst.support.progress import finish
 from scenes import Counting, light, noisy_cells, noisy_stack, rms
@@ -158,3 +159,14 @@ def test_the_graph_of_one_plane_does_not_carry_the_whole_input(vst):
     )
     (plane,) = dask.optimize(lazy[5])
     assert len(cloudpickle.dumps(dict(plane.dask))) < 2400 * 64 * 64 * 2 / 3
+
+
+@pytest.mark.parametrize("function", [n2v.denoise, n2v.uncertainty])
+def test_large_planes_are_the_same_in_parts_and_when_read_again(vst, function, monkeypatch):
+    scene = np.tile(light(384), 3)[100:164]
+    series = expose(np.stack([np.roll(scene, n % 2, 1) * (1 + n % 3 / 9) for n in range(5)]))[0]
+    whole = function(series, vst, axes="TYX")
+    monkeypatch.setattr(parts, "_LONGEST", 300)
+    monkeypatch.setattr(sweep, "_HELD_PLANE", 1)
+    monkeypatch.setattr(sweep, "_CPU_BATCH", 1)
+    assert_same(function(series, vst, axes="TYX"), whole)

@@ -5,6 +5,7 @@ import pytest
 from scipy import ndimage
 
 import faults
+import fidelity
 import napari_noise2vst as n2v
 import photometry
 from exposures import SIDE, X, Y, cases, exposure, judged
@@ -153,3 +154,15 @@ def test_fibres_are_not_drawn_out_into_lines(monkeypatch):
     monkeypatch.setattr(lines, "give_back", lambda *_: None)
     added = np.abs(result - n2v.denoise(noisy, vst))
     assert sum(np.sum(added.mean(axis) > 0.15) for axis in (0, 1)) <= 1
+
+
+@pytest.mark.parametrize(
+    ("effect", "least"),
+    [
+        ("FRAP, decay of 6 in 24 frames", 55),
+        ("Calcium event, decay of 4 in 24 frames", 85),
+        ("Position, for 6 of 24 frames", 85),
+    ],
+)
+def test_a_change_with_a_z_of_six_is_kept(effect, least):
+    assert least < fidelity.kept(effect, photons=20)[0] < 110

@@ -10,6 +10,7 @@ import napari_noise2vst as n2v
 from napari_noise2vst.cli import main
 from napari_noise2vst.image.pieces import Produced
 from napari_noise2vst.image.stack import Stack
+from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.run import plan, sweep
 from napari_noise2vst.run.job import Job
 from napari_noise2vst.settings import Settings
@@ -129,3 +130,38 @@ def test_motion_and_flicker_that_the_raw_frames_show_are_kept(kind, monkeypatch)
     monkeypatch.setattr(changes, "FRAMES", 100)
     share, error = changes.kept(kind, 3, 0)
     assert share > 88 and error < 1.1
+
+
+@pytest.fixture
+def denoised_frames(monkeypatch):
+    """How many frames each pass of the network with neighbours had."""
+    counts, weigh = [], Denoiser.weigh
+    monkeypatch.setattr(
+        Denoiser,
+        "weigh",
+        lambda self, images, *rest: counts.append(len(images)) or weigh(self, images, *rest),
+    )
+    return counts
+
+
+@pytest.mark.parametrize("photons", [0.3, 8, 500])
+def test_a_long_still_recording_needs_no_neighbours(photons, denoised_frames, monkeypatch):
+    monkeypatch.setattr(sweep, "_CPU_BATCH", 1)
+    noisy, truth = expose(still(160, SIDE)[:, :90, :75], photons=photons)
+    result = n2v.denoise(noisy, axes="TYX")
+    assert sum(denoised_frames) < 40 and gain_db(result, noisy.mean(0), truth) > 0.5
+
+
+def test_only_the_frames_of_an_event_get_neighbours_however_they_are_cut(
+    denoised_frames, monkeypatch
+):
+    flash = 6 * 20**0.5 * spot(48, 48, 1.3)
+    noisy = np.random.default_rng(0).poisson(20 + (np.arange(160)[:, None, None] == 90) * flash)
+    vst = n2v.fit(noisy, axes="TYX")
+    together = [function(noisy, vst, axes="TYX") for function in (n2v.denoise, n2v.uncertainty)]
+    assert ((together[0][90] - 20) * flash).sum() > 0.75 * (flash**2).sum()
+    monkeypatch.setattr(sweep, "_CPU_BATCH", 1)
+    denoised_frames.clear()
+    np.testing.assert_allclose(n2v.denoise(noisy, vst, axes="TYX"), together[0], atol=0.01)
+    assert 1 <= sum(denoised_frames) < 40
+    np.testing.assert_allclose(n2v.uncertainty(noisy, vst, axes="TYX"), together[1], atol=0.01)

@@ -10,7 +10,7 @@ from napari_noise2vst.networks.table import DEFAULT, GRID, NETWORKS, RGB
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.run.windows import Tiler, Window, cuts
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.steps import blending, changes, flux, levelling, shapes, significance
+from napari_noise2vst.steps import blending, changes, flux, levelling, parts, shapes, significance
 from napari_noise2vst.survey import marks, registration
 
 # Along the shorter of T and Z. The farthest ring would triple the planes that must be at hand.
@@ -102,7 +102,7 @@ class Plan:
     @cached_property
     def restoring(self) -> Tiler:
         halo = flux.HALO + shapes.HALO + significance.HALO + changes.HALO * len(self.series)
-        return replace(self._within_the_plane(halo + self.blending.halo["X"]), blocks=shapes.BLOCKS)
+        return replace(self._within_the_plane(halo + self.blending.halo["X"]), blocks=parts.BLOCKS)
 
     @cached_property
     def network(self) -> Tiler:

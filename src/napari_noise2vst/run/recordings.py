@@ -15,7 +15,7 @@ from napari_noise2vst.noise.model import Floats
 from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.windows import Window
 from napari_noise2vst.steps import leftovers
-from napari_noise2vst.steps.estimating import within
+from napari_noise2vst.steps.parts import within
 from napari_noise2vst.steps.recording import Shared, shared_part
 from napari_noise2vst.steps.stabilising import Stabiliser
 from napari_noise2vst.support.memory import return_what_is_free

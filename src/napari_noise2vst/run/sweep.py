@@ -18,13 +18,12 @@ from napari_noise2vst.image.stack import Plane
 from napari_noise2vst.image.views import removed
 from napari_noise2vst.networks.table import CPU_TILE, NETWORKS
 from napari_noise2vst.run.cluster import awaited
+from napari_noise2vst.run.pixels import Parcel, Pixels
 from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.recordings import Recordings, Study, suits
 from napari_noise2vst.run.window_denoiser import (
     BySample,
     Outputs,
-    Parcel,
-    Pixels,
     WindowDenoiser,
     run_window,
     unchanged,
@@ -41,6 +40,7 @@ if TYPE_CHECKING:
 _CPU_BATCH, _GPU_BATCH = 2**20, 2**22  # Planes share a window, up to these pixels.
 _WIDEST_FIELD = 2304  # The planes of the largest common cameras are one field.
 _HELD_PIXELS = 2**25  # Of the planes around a window that spans both T and Z.
+_HELD_PLANE = 2**21  # A larger one is read again, rather than kept while it is a neighbour.
 _LONGEST_RUN = 8  # Along the second of those: its own neighbours then cost as much again.
 PLANES_PER_TASK = 12  # Each task on a cluster prepares the planes around it afresh.
 
@@ -124,8 +124,10 @@ class Sweep:
         raw, correction = self.survey.read(plane, window.read, transform)
         if not self.plan.needs_probe:
             return Pixels(raw, correction, raw[:0])
-        whole = raw if raw.shape == self.stack.plane_shape else None
-        return Pixels(raw, correction, self.survey.probe(plane, whole))
+        probe = self.survey.probe(plane, raw if raw.shape == self.stack.plane_shape else None)
+        if self.plan.series and raw.size > _HELD_PLANE and self.client is None:
+            return Pixels(partial(self.stack.read, plane, *window.read), correction, probe.copy())
+        return Pixels(raw, correction, probe)
 
     def uses_whole(self, channel: int) -> bool:
         return (
@@ -147,6 +149,7 @@ class Sweep:
         held = self._held[1] if self._held[0] == window.read else {}
         parcel = {plane: held.get(plane) or self._pixels(window, plane) for plane in window.needed}
         self._held = window.read, parcel
+        parcel = parcel | {plane: parcel[plane].at_hand() for plane in window.planes}
         if not self.uses_whole(self.stack.channel_of(window.planes[0])):
             return parcel
         deque(self.study(window), 0)

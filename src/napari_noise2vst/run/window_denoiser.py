@@ -19,9 +19,9 @@ from napari_noise2vst.networks.devices import repeatable
 from napari_noise2vst.networks.loading import load_denoiser
 from napari_noise2vst.networks.threads import Done, Part, ThreadPool, free_cores
 from napari_noise2vst.noise import bad_pixels
+from napari_noise2vst.run.pixels import Parcel
 from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.windows import Window, as_slice, cuts
-from napari_noise2vst.steps.blending import sufficiency
 from napari_noise2vst.steps.colours import OtherColour
 from napari_noise2vst.steps.estimating import Neighbourhood, Tile
 from napari_noise2vst.steps.neighbours import Neighbour
@@ -30,7 +30,6 @@ from napari_noise2vst.steps.stabilising import Stabilised
 from napari_noise2vst.support.progress import finish, stop_if_signalled
 from napari_noise2vst.survey.colour import is_a_picture
 from napari_noise2vst.survey.frames import Frames
-from napari_noise2vst.survey.marks import Correction
 from napari_noise2vst.survey.registration import Landmarks, landmarks_of
 from napari_noise2vst.vst.transform import Transform
 
@@ -38,33 +37,6 @@ _CPU_PART = 512 * 512  # Small planes go through the network together, up to the
 Outputs = dict[str, NDArray[np.float32]]  # By name: (planes, rows, columns) of a window's core.
 
 
-@dataclass(frozen=True)
-class Pixels:
-    """What a window reads of one plane."""
-
-    raw: NDArray[Any]
-    correction: Correction | None  # Of the camera's marks in that rectangle.
-    probe: NDArray[Any]
-    expected: NDArray[np.float32] | None = None  # By the whole recording.
-
-    @property
-    def repaired(self) -> NDArray[Any]:
-        """It is not kept, since many planes wait as neighbours."""
-        return self.correction.applied(self.raw) if self.correction else self.raw
-
-    def is_explained(self, place: tuple[slice, slice]) -> bool:
-        """Whether the whole recording needs no help there."""
-        return self.expected is not None and bool(
-            sufficiency(torch.from_numpy(self.expected[:, *place])).amin() == 1
-        )
-
-    def __getitem__(self, place: tuple[slice, slice]) -> "Pixels":
-        expected = None if self.expected is None else self.expected[:, *place]
-        correction = self.correction and self.correction.within(place)
-        return Pixels(self.raw[place], correction, self.probe, expected)
-
-
-Parcel = Mapping[Plane, Pixels]
 BySample = Mapping[int, Transform]  # Of the samples that are denoised; without S, of sample 0.
 
 

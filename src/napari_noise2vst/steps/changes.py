@@ -6,7 +6,7 @@ change of brightness scales. Where a projection varies between frames more than 
 faster than the neighbours' mean could follow, the plane gets its own raw value of it back.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -18,7 +18,8 @@ from torch.nn import functional as F
 from napari_noise2vst.networks.contract import pad_to_grid
 from napari_noise2vst.networks.gate import coarse_part
 from napari_noise2vst.networks.layers import CELL, cell_sums, of_two_by_two, ramp, widened
-from napari_noise2vst.steps.neighbours import Neighbour, Rectangle
+from napari_noise2vst.steps.neighbours import Neighbour
+from napari_noise2vst.steps.parts import Rectangle, parts_of, within
 from napari_noise2vst.steps.sparse import Windows
 
 HALO = 32
@@ -43,14 +44,13 @@ def _detrending(times: tuple[int, ...], width: int) -> tuple[Tensor, float]:
 
 @dataclass(frozen=True)
 class Plain:
-    """The windows of one plane in which something changes, and its shapes there."""
+    """The windows of one part in which something changes, and its shapes there."""
 
     windows: Windows
     shapes: Tensor
     share: Tensor  # Over their energy.
 
     def missing(self, removed: Tensor) -> Tensor:
-        """The part of what was `removed`, in noise deviations, that is such a change."""
         left = taken = self.windows.take(removed)
         for shape, own in [*zip(self.shapes, self.share, strict=True)] * 2:
             amounts = own * self.windows.sums((shape * left).sum(0))
@@ -58,7 +58,6 @@ class Plain:
         return self.windows.image(taken - left)
 
     def variance(self) -> Tensor:
-        """Of the white noise that comes back with it."""
         shares = self.windows.over_pixels(self.share)
         return self.windows.image((self.shapes.square() * shares).sum(0))
 
@@ -80,19 +79,14 @@ def _shapes(denoised: Tensor) -> Tensor:
     return shapes[:, : denoised.shape[0], : denoised.shape[1]]
 
 
-def find(
+def _in_a_part(
     noisy: Tensor,
     denoised: Tensor,
     weight: Tensor,
     neighbours: Sequence[Neighbour],
-    place: Rectangle,
+    corner: tuple[int, int],
     deviation: float,
 ) -> Plain | None:
-    """In one plane, if there are any.
-
-    It is the rectangle at `place` of its `neighbours`, which had that `weight` in all.
-    `deviation` is the noise's on coarse scales.
-    """
     shapes = _shapes(denoised)
     energy = torch.stack([_in_windows(shape.square()) for shape in shapes]).add_(1e-6)
     weight, matters = _in_windows(weight) / (2 * CELL) ** 2, ramp(energy, _FAINTEST)
@@ -104,7 +98,7 @@ def find(
     cells = own.new_empty(1 + len(neighbours), *own[:, 0].shape)
     torch.sum(own * (windows.take(noisy) - result), 1, out=cells[0])
     for projections, one in zip(cells[1:], neighbours, strict=True):
-        torch.sum(own * one.less(result, windows, place), 1, out=projections)
+        torch.sum(own * one.less(result, windows, corner), 1, out=projections)
     scores = windows.sums(cells).div_(windows.chosen(energy).sqrt() * deviation)
     found = torch.zeros_like(scores[0])
     for frames, needed in _TIME_SCALES:
@@ -120,3 +114,47 @@ def find(
         return None
     windows = Windows(is_changing, denoised.shape)
     return Plain(windows, windows.take(shapes), windows.chosen(share))
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Those of one plane, which is examined in parts so that memory stays small."""
+
+    parts: Sequence[tuple[Rectangle, Rectangle, Plain]]  # A core, and that with its halo.
+
+    def _put_together(self, like: Tensor, of_a_part: Callable[[Plain, Tensor], Tensor]) -> Tensor:
+        whole = torch.zeros_like(like)
+        for core, wide, plain in self.parts:
+            whole[core] = of_a_part(plain, like[wide])[within(core, wide)]
+        return whole
+
+    def missing(self, removed: Tensor) -> Tensor:
+        """The part of what was `removed`, in noise deviations, that is such a change."""
+        return self._put_together(removed, Plain.missing)
+
+    def variance(self, like: Tensor) -> Tensor:
+        """Of the white noise that comes back with it."""
+        return self._put_together(like, lambda plain, _: plain.variance())
+
+
+def find(
+    noisy: Tensor,
+    denoised: Tensor,
+    weight: Tensor,
+    neighbours: Sequence[Neighbour],
+    place: Rectangle,
+    deviation: float,
+) -> Changes | None:
+    """In one plane, if there are any.
+
+    It is the rectangle at `place` of its `neighbours`, which had that `weight` in all.
+    `deviation` is the noise's on coarse scales.
+    """
+    parts = []
+    for core, wide in parts_of(denoised.shape, HALO):
+        corner = place[0].start + wide[0].start, place[1].start + wide[1].start
+        if plain := _in_a_part(
+            noisy[wide], denoised[wide], weight[wide], neighbours, corner, deviation
+        ):
+            parts.append((core, wide, plain))
+    return Changes(parts) if parts else None

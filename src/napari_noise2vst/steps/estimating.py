@@ -12,7 +12,8 @@ from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.networks.layers import from_quarters
 from napari_noise2vst.noise.bad_pixels import has_any
 from napari_noise2vst.steps.colours import OtherColour, in_colour, of_other_colours
-from napari_noise2vst.steps.neighbours import Neighbour, Rectangle, of_neighbours
+from napari_noise2vst.steps.neighbours import Neighbour, of_neighbours
+from napari_noise2vst.steps.parts import Rectangle, within
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,6 @@ class Tile:
     core: Rectangle
     denoised: Rectangle
     weighed: Rectangle
-
-
-def within(inner: Rectangle, outer: Rectangle) -> Rectangle:
-    rows, columns = (
-        slice(part.start - whole.start, part.stop - whole.start)
-        for part, whole in zip(inner, outer, strict=True)
-    )
-    return rows, columns
 
 
 def estimate(

@@ -11,10 +11,9 @@ from napari_noise2vst.networks.contract import pad_to_grid
 from napari_noise2vst.networks.gate import RINGS, as_candidates
 from napari_noise2vst.networks.layers import in_quarters
 from napari_noise2vst.networks.table import GRID
+from napari_noise2vst.steps.parts import Rectangle
 from napari_noise2vst.steps.sparse import Windows
 from napari_noise2vst.survey.registration import Registration
-
-Rectangle = tuple[slice, slice]
 
 
 @dataclass(frozen=True)
@@ -24,10 +23,10 @@ class Neighbour:
     noisy: Tensor  # Stabilised, over the whole window.
     present: Tensor | None  # 1 or 0 for each pixel; None if all are.
 
-    def less(self, pixels: Tensor, windows: Windows, place: Rectangle) -> Tensor:
-        """Itself less these of a plane at `place`, with at most unit noise; 0 where it has none."""
+    def less(self, pixels: Tensor, windows: Windows, corner: tuple[int, int]) -> Tensor:
+        """Itself less these of a plane, from `corner` on, with at most unit noise; else 0."""
         by = self.registration
-        corner = place[0].start + by.down, place[1].start + by.right
+        corner = corner[0] + by.down, corner[1] + by.right
         difference = windows.take(self.noisy, *corner).mul_(by.factor).add_(by.offset).sub_(pixels)
         if self.present is not None:
             difference *= windows.take(self.present, *corner)

@@ -12,8 +12,8 @@ from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.model import Floats
 from napari_noise2vst.steps import blending, changes, flux, levelling, shapes, significance
-from napari_noise2vst.steps.estimating import Neighbourhood, Tile, estimate, within
-from napari_noise2vst.steps.neighbours import Rectangle
+from napari_noise2vst.steps.estimating import Neighbourhood, Tile, estimate
+from napari_noise2vst.steps.parts import Rectangle, in_parts, within
 from napari_noise2vst.steps.stabilising import Stabilised, Stabiliser
 from napari_noise2vst.vst.transform import Transform
 
@@ -34,7 +34,7 @@ class Finished:
     """(N, H, W) planes, in working coordinates."""
 
     result: Tensor
-    squared_error: Tensor | None
+    squared_error: Tensor | None = None
     deviation: Tensor | None = None  # Of the noise, if it is not just what the model says.
 
 
@@ -75,6 +75,68 @@ class Pipeline:
         # What float32 could not hold of the plane is kept.
         return plane - (planes.raw - result)[0].cpu().numpy(), error[0].double().cpu().numpy()
 
+    def _estimated(
+        self,
+        whole: Stabilised,
+        denoiser: Denoiser,
+        near: Neighbourhood,
+        region: Rectangle,
+        tiles: Sequence[Tile],
+    ) -> list[Tensor]:
+        """As `estimate`, over the `region`."""
+        correlation, span = self.transform.correlation, self.stabiliser.span
+        estimates = [torch.empty_like(whole.noisy[:, *region]) for _ in range(2 + bool(near.axes))]
+        for tile in tiles:
+            found = estimate(denoiser, whole.noisy, whole.missing, correlation, span, near, tile)
+            for target, part in zip(estimates, found, strict=True):
+                target[:, *within(tile.core, region)] = part
+        return estimates
+
+    def _with_changes(
+        self, noisy: Tensor, estimates: list[Tensor], near: Neighbourhood, region: Rectangle
+    ) -> list[tuple[int, changes.Changes]]:
+        """Give the `estimates` back what the neighbours averaged away. Returns that, by plane."""
+        coarse, found = self.transform.correlation.coarse_deviation, []
+        for along in near.axes if self.transform.is_guarded else ():
+            for n, others in enumerate(along):
+                own, variance, weight = (one[n] for one in estimates)
+                if plain := changes.find(noisy[n], own, weight, others, region, coarse):
+                    own += plain.missing(noisy[n] - own)
+                    variance.add_(plain.variance(own), alpha=coarse**2).clamp_(max=1)
+                    found.append((n, plain))
+        return found
+
+    def _finished(
+        self, planes: Stabilised, estimates: list[Tensor], keeps_near_light: bool, needs_error: bool
+    ) -> list[Tensor]:
+        """The fields of `Finished`, once all that is plain in each plane is given back."""
+        stabiliser, transform, (denoised, variance, *weight) = (
+            self.stabiliser,
+            self.transform,
+            estimates,
+        )
+        correlation = transform.correlation
+        if transform.is_guarded:
+            significance.give_back(planes.noisy, denoised, variance, correlation)
+            noise = stabiliser.inverse(denoised, planes)[1].abs_()
+            shapes.give_back(
+                planes.noisy, denoised, variance, next(iter(weight), None), noise, correlation
+            )
+        result, deviation = expected, _ = stabiliser.inverse(denoised, planes)
+        if transform.is_guarded:
+            share = keeps_near_light and flux.near_share(
+                variance, bool(weight), correlation.coarse_deviation
+            )
+            result = flux.kept(planes, expected, deviation, share, bool(transform.noise.bayer))
+        if not needs_error:
+            return [result]
+        # Whatever moves a pixel from its expected value adds to its expected error.
+        return [
+            result,
+            (result - expected).square_().addcmul_(variance, deviation.square()),
+            deviation,
+        ]
+
     def denoise(
         self,
         planes: Stabilised,
@@ -89,45 +151,35 @@ class Pipeline:
 
         `recording` is what a whole one expects of that region, as `Shared.frame` gives it.
         """
-        stabiliser, correlation = self.stabiliser, self.transform.correlation
-        whole, planes, coarse = planes, planes[:, *region], correlation.coarse_deviation
-        estimates = [torch.zeros_like(planes.noisy) for _ in range(2 + bool(near.axes))]
-        for tile in tiles:
-            found = estimate(
-                denoiser, whole.noisy, whole.missing, correlation, stabiliser.span, near, tile
-            )
-            for target, part in zip(estimates, found, strict=True):
-                target[:, *within(tile.core, region)] = part
-        denoised, variance = estimates[:2]
-        weight = estimates[2] if near.axes else None
-        changing: list[tuple[int, changes.Plain]] = []
-        if self.transform.is_guarded:
-            for n, others in (one for along in near.axes for one in enumerate(along)):
-                noisy, own = planes.noisy[n], denoised[n]
-                if plain := changes.find(noisy, own, estimates[2][n], others, region, coarse):
-                    own += plain.missing(noisy - own)
-                    variance[n].add_(plain.variance(), alpha=coarse**2).clamp_(max=1)
-                    changing += [(n, plain)] * (recording is not None)
-            significance.give_back(planes.noisy, denoised, variance, correlation)
-            noise = stabiliser.inverse(denoised, planes)[1].abs_()
-            shapes.give_back(planes.noisy, denoised, variance, weight, noise, correlation)
-        result, deviation = expected, _ = stabiliser.inverse(denoised, planes)
-        if self.transform.is_guarded:
-            # A colour network is chosen for the paper's figures, which colour noise would spoil.
-            share = denoiser.row.samples == 1 and flux.near_share(variance, bool(near.axes), coarse)
-            result = flux.kept(planes, expected, deviation, share, bool(self.transform.noise.bayer))
-        squared = None
-        if recording is not None or needs_error:
-            # Whatever moves a pixel from its expected value adds to its expected error.
-            squared = (result - expected).square_().addcmul_(variance, deviation.square())
-        if recording is None or squared is None:
-            return Finished(result, squared, deviation)
+        whole, planes, coarse = (
+            planes,
+            planes[:, *region],
+            self.transform.correlation.coarse_deviation,
+        )
+        estimates = self._estimated(whole, denoiser, near, region, tiles)
+        changing = self._with_changes(planes.noisy, estimates, near, region)
+        # A colour network is chosen for the paper's figures, which colour noise would spoil.
+        keeps_near_light, needs_error = (
+            denoiser.row.samples == 1,
+            needs_error or recording is not None,
+        )
+
+        def finished(part: Rectangle) -> list[Tensor]:
+            own = [one[:, *part].clone() for one in estimates]
+            return self._finished(planes[:, *part], own, keeps_near_light, needs_error)
+
+        result, *errors = in_parts(
+            finished, planes.noisy.shape[1:], flux.HALO + shapes.HALO + significance.HALO
+        )
+        if recording is None:
+            return Finished(result, *errors)
+        squared, deviation = errors
         by_neighbours, blend = result, 1 - blending.sufficiency(recording)
         result, squared = blending.blended(result, squared, recording)
         for n, plain in changing:  # The whole damps them too.
             lost = ((by_neighbours[n] - result[n]) / deviation[n]).nan_to_num_(0, 0, 0)
             result[n].addcmul_(plain.missing(lost), own := deviation[n] * blend[n])
-            squared[n].clamp_(min=plain.variance() * (own * coarse) ** 2)
+            squared[n].clamp_(min=plain.variance(lost) * (own * coarse) ** 2)
         return Finished(result, squared)
 
     def outputs(

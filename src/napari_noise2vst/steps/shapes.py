@@ -21,7 +21,7 @@ _ROUGH = (0.08, 0.16)  # The ground's deviation over the spot's height, up to wh
 _WAVE_SIDE, _PEAK, _OVER_OTHERS = 32, 15.0, 12.0  # A peak's power over the noise's, and others'.
 _FEWEST_CYCLES, _LOST, _MEAN_OVER_GEOMETRIC = 2.5, 5.0, 1.78
 _ALONE = (1.0, 3.0)
-HALO, BLOCKS = max(lines.HALO, 2 * _WAVE_SIDE + contrast.HALO), _WAVE_SIDE
+HALO = max(lines.HALO, 2 * _WAVE_SIDE + contrast.HALO)
 
 
 @lru_cache(maxsize=16)

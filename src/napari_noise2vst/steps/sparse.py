@@ -41,7 +41,7 @@ class Windows:
         is_needed = of_two_by_two(is_chosen, torch.bitwise_or)
         windows, cells = is_chosen.nonzero(as_tuple=True), is_needed.nonzero(as_tuple=True)
         self._windows, self._shape = windows[0] * is_chosen.shape[1] + windows[1], tuple(shape)
-        self._cells_of = _around(F.pad(_numbered(is_needed), (1, 1, 1, 1)), *windows).flatten()
+        self._cells_of = _around(F.pad(_numbered(is_needed), (1, 1, 1, 1)), *windows)
         self._corners_of = _around(_numbered(is_chosen), *cells).flatten()
         within = torch.arange(CELL, device=is_chosen.device)[:, None]
         self._rows, self._columns = (CELL * at + within for at in cells)
@@ -56,7 +56,7 @@ class Windows:
             has_columns = (across == columns) & (self._columns < self._shape[1])
             is_whole = not ((~has_rows).any() or (~has_columns).any())
             inside = None if is_whole else (has_rows[:, None] * has_columns.float()).flatten(0, 1)
-            self._indices[key] = (down[:, None] * width + across).flatten(), inside
+            self._indices[key] = (down[:, None] * width + across).flatten().int(), inside
         return self._indices[key]
 
     def inside(self, images: Tensor, top: int, left: int) -> Tensor | None:
@@ -75,7 +75,7 @@ class Windows:
         """The plane that has these, and 0 elsewhere."""
         height, width = (-(-size // CELL) * CELL for size in self._shape)
         whole = pixels.new_zeros(height * width)
-        whole.index_copy_(0, self._index(height, width, 0, 0)[0], pixels.flatten())
+        whole.index_copy_(0, self._index(height, width, 0, 0)[0].long(), pixels.flatten())
         return whole.view(height, width)[: self._shape[0], : self._shape[1]]
 
     def chosen(self, windows: Tensor) -> Tensor:
@@ -84,14 +84,14 @@ class Windows:
 
     def sums(self, cells: Tensor) -> Tensor:
         """Over each window, of values for each cell."""
-        return _four_of(cells, self._cells_of).sum(-2)
+        padded, sums = F.pad(cells, (1, 0)), cells.new_zeros(*cells.shape[:-1], len(self._windows))
+        for numbers in self._cells_of:
+            sums += padded.gather(-1, numbers.expand_as(sums))
+        return sums
 
     def over_pixels(self, windows: Tensor) -> Tensor:
         """Values for each window, interpolated."""
-        return _tents(windows.device) @ _four_of(windows, self._corners_of)
-
-
-def _four_of(values: Tensor, numbers: Tensor) -> Tensor:
-    padded = F.pad(values, (1, 0))
-    four: Tensor = padded.gather(-1, numbers.expand(*values.shape[:-1], -1)).unflatten(-1, (4, -1))
-    return four
+        corners = F.pad(windows, (1, 0)).gather(
+            -1, self._corners_of.expand(*windows.shape[:-1], -1)
+        )
+        return _tents(windows.device) @ corners.view(*windows.shape[:-1], 4, -1)

@@ -11,7 +11,7 @@ from functools import cache, cached_property
 import numpy as np
 from scipy.ndimage import correlate1d, gaussian_filter
 
-from napari_noise2vst.noise.model import Floats
+from napari_noise2vst.noise.model import Floats, NoiseModel
 
 _CELL = 8
 # Octaves. In one image coarser ones hold the specimen; less a series' mean, they hold little of it.
@@ -23,6 +23,8 @@ _MOST_UNLIKE = 3.0  # A coarser band's power over what independent offsets would
 _ADDITIVE = 1.25  # Their size in the brighter half of a row over that in the darker.
 _ONE_OF_MANY = 4.0  # Deviations. A row beyond is a real line.
 _PERIODIC = 0.5  # The share of the power in the highest few frequencies.
+_CHANGING = 2.0  # A cell's variance over the noise's, from which the specimen is in it.
+_FIRST_COARSE = 4  # From this octave on, a specimen hides most of a fixed offset.
 _DEVIATIONS_IN_MAD = 1.4826
 
 
@@ -125,6 +127,36 @@ class Rows:
             z = np.abs(means) / np.sqrt(expected)
             total += means * power * share / expected * (_ONE_OF_MANY + 1 - z).clip(0, 1)
         return total
+
+
+def told_by_the_noise(
+    planes: Floats, mean: Floats, levels: Floats, noise: NoiseModel, power: float
+) -> Floats:
+    """What is left of fixed offsets of that `power` in the cells' `levels`.
+
+    Light brings noise and an offset brings none, so such a row is quieter than its level says.
+    """
+    squares = np.zeros_like(mean)
+    for plane in planes:  # Along the row, so that a specimen that changes adds little.
+        squares += np.diff(left := plane - mean, append=left[:, -2:-1]) ** 2
+    expected = noise.stabilised_variance(levels)
+    ratios = cells_of(squares) / (2 * (len(planes) - 1) * expected)
+    if not (is_known := np.isfinite(ratios) & (ratios < _CHANGING)).mean() > 0.5:
+        return np.zeros(len(mean))
+    # The model's own error goes with the brightness.
+    ranks = levels[is_known].argsort().argsort() / is_known.sum()
+    ratios[is_known] -= np.polyval(np.polyfit(ranks, ratios[is_known], 4), ranks)
+    weights = np.where(is_known, noise.slope / expected, 0)
+    offsets = -(np.where(is_known, ratios, 0) * weights).sum(1) / (
+        np.square(weights).sum(1) + 1e-30
+    )
+    bands = _split(offsets, BANDS_IN_A_SERIES)
+    # The finest offsets are gone, so what shows there is this estimate's error.
+    error, *seen = (band.var() / share for band, share in zip(bands, _shares(), strict=True))
+    left = np.where(
+        np.arange(1, len(bands)) < _FIRST_COARSE, np.clip(seen - error, 0, power), power
+    )
+    return np.asarray(left / (left + error + 1e-30) @ bands[1:])
 
 
 def _is_periodic(planes: Sequence[Rows]) -> bool:

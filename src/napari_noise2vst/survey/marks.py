@@ -20,6 +20,7 @@ from napari_noise2vst.survey.line_offsets import (
     Rows,
     cells_of,
     power_of,
+    told_by_the_noise,
 )
 from napari_noise2vst.survey.probes import Place
 from napari_noise2vst.vst.transform import Transform
@@ -127,13 +128,22 @@ class Marks:
         return Correction((offsets[0], offsets[1]), faulty, blank, self.untouched)
 
 
+def _fixed(marks: Marks, planes: Floats, mean: Floats, line: int) -> Floats:
+    """The offsets that the rows, or the columns, have in all `planes`."""
+    rows, noise = marks.evidence(mean, line, len(planes)), marks.noise
+    if not (power := power_of([rows])):
+        return marks.fixed[line]
+    offsets = rows.offsets(power)
+    if noise.gain is None:
+        return offsets
+    planes, mean = (planes.transpose(0, 2, 1), mean.T) if line else (planes, mean)
+    levels = marks.origin + rows.cells - offsets[:, None]
+    return offsets + told_by_the_noise(planes, mean, levels, noise, power)
+
+
 def _of_a_series(marks: Marks, planes: Floats) -> Marks:
     mean = known_mean(planes)
-    means = [marks.evidence(mean, line, len(planes)) for line in (0, 1)]
-    down, across = (
-        rows.offsets(power) if (power := power_of([rows])) else none
-        for rows, none in zip(means, marks.fixed, strict=True)
-    )
+    down, across = (_fixed(marks, planes, mean, line) for line in (0, 1))
     return replace(marks, fixed=(down, across), usual=(cells_of(mean), cells_of(mean.T)))
 
 

@@ -1,0 +1,48 @@
+"""Taking a step through a large plane in parts, so that what it makes on the way stays small."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+from torch import Tensor
+
+Rectangle = tuple[slice, slice]
+BLOCKS = 32  # Parts start on multiples of this, since some steps work in blocks.
+_LONGEST = 1088
+
+
+def within(inner: Rectangle, outer: Rectangle) -> Rectangle:
+    rows, columns = (
+        slice(part.start - whole.start, part.stop - whole.start)
+        for part, whole in zip(inner, outer, strict=True)
+    )
+    return rows, columns
+
+
+def parts_of(shape: Sequence[int], halo: int) -> list[tuple[Rectangle, Rectangle]]:
+    """Each core, and that with its halo."""
+    along, halo = [], -(-halo // BLOCKS) * BLOCKS
+    for size in shape:
+        count = -(-size // _LONGEST)
+        step = -(-size // (count * BLOCKS)) * BLOCKS
+        along.append(
+            [
+                [slice(max(0, at - by), min(size, at + step + by)) for by in (0, halo)]
+                for at in range(0, size, step)
+            ]
+        )
+    return [((y[0], x[0]), (y[1], x[1])) for y, x in itertools.product(*along)]
+
+
+def in_parts(
+    step: Callable[[Rectangle], Sequence[Tensor]], shape: Sequence[int], halo: int
+) -> Sequence[Tensor]:
+    """The (N, H, W) images that `step` makes of any rectangle, for a plane of that `shape`."""
+    wholes: list[Tensor] = []
+    for core, wide in (parts := parts_of(shape, halo)):
+        made = step(wide)
+        if len(parts) == 1:
+            return made
+        wholes = wholes or [one.new_empty(len(one), *shape) for one in made]
+        for whole, one in zip(wholes, made, strict=True):
+            whole[:, *core] = one[:, *within(core, wide)]
+    return wholes

@@ -1,0 +1,78 @@
+"""The quick forms of small operations give what their plain forms give."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+from napari_noise2vst.networks import layers
+from napari_noise2vst.steps import plain
+from napari_noise2vst.steps.sparse import Windows
+
+sides, seeds = st.integers(1, 30), st.integers(0, 99)
+
+
+def noise(seed, *shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+
+
+@settings(max_examples=20)
+@given(seeds, sides, sides, st.sampled_from([2, 4, 8]))
+def test_enlarging_widening_and_shuffling(seed, height, width, factor):
+    images = noise(seed, 2, 4, height, width)
+    enlarged = F.interpolate(images, scale_factor=factor, mode="bilinear")
+    torch.testing.assert_close(layers.enlarged(images, factor), enlarged)
+    assert layers.widened(images).equal(F.max_pool2d(images, 3, 1, 1))
+    assert layers.from_quarters(images).equal(F.pixel_shuffle(images, 2))
+
+
+@settings(max_examples=20)
+@given(seeds, sides, sides, st.integers(-9, 9), st.integers(-9, 9))
+def test_some_windows_sum_as_all_do(seed, height, width, down, right):
+    image = noise(seed, height, width)
+    moved = (
+        F.pad(image, (-right, right, -down, down))
+        if abs(down) < height and abs(right) < width
+        else 0 * image
+    )
+    sums = layers.of_two_by_two(F.pad(layers.cell_sums(moved), (1, 1, 1, 1)))
+    is_chosen = noise(seed + 1, *sums.shape) > 0.5
+    is_chosen[0, 0] = True
+    windows = Windows(is_chosen, image.shape)
+    torch.testing.assert_close(
+        windows.sums(windows.take(image, down, right).sum(0)), sums[is_chosen]
+    )
+    back = windows.image(windows.take(image))
+    assert back[0, 0] == image[0, 0] and ((back == image) | (back == 0)).all()
+
+
+@pytest.mark.parametrize("photons", [0.05, 1, 100])
+def test_noise_alone_gives_hardly_a_discovery(photons):
+    counts = np.random.default_rng(0).poisson(4 * photons, (120, 64, 64))
+    binned = torch.from_numpy((counts - 4 * photons) / (4 * photons) ** 0.5).float()
+    skew = torch.full((16, 16), photons**-0.5)
+
+    def kinds_with_one():
+        kinds = (one for width in plain.WIDTHS for one in plain.scores(binned, width))
+        return sum(
+            bool(plain.are_discoveries(one.highest(skew)[1], one.tests).any()) for one in kinds
+        )
+
+    assert kinds_with_one() <= 1
+    binned[50:60, 30:35, 30:35] += 0.8
+    assert kinds_with_one() >= 2
+
+
+def test_blocks_do_without_torchs_private_calls(monkeypatch):
+    block, features = layers.Block(16), layers.channels_last(noise(0, 1, 16, 8, 8))
+    code = noise(1, 1, layers.CODE_SIZE)
+    with torch.no_grad():
+        fused = block(features.clone(), code)
+        monkeypatch.setattr(torch.ops, "mkldnn", object())
+        layers._can_fuse.cache_clear()
+        try:
+            torch.testing.assert_close(block(features.clone(), code), fused)
+        finally:
+            layers._can_fuse.cache_clear()
