@@ -43,7 +43,7 @@ def assert_needs_its_halo(step, halo, *images, cut=CUT):
 
 def test_flux():
     def step(raw, variance):
-        near, limit = flux.near_share(variance, False, 1), torch.full_like(raw, 9)
+        near, limit = flux.near_share(variance, None, 1), torch.full_like(raw, 9)
         return flux.with_its_flux(raw, 0 * raw, torch.ones_like(raw), (-limit, limit), near)
 
     assert_needs_its_halo(step, flux.HALO, NOISE, 0.01 * OTHER.abs())
@@ -90,7 +90,7 @@ def test_changes():
 def test_shapes():
     def step(noisy):
         denoised, ones = torch.zeros_like(noisy), torch.ones_like(noisy)
-        shapes.give_back(noisy, denoised, 0.1 * ones, 0 * ones, ones, Correlation())
+        shapes.give_back(noisy, denoised, 0.1 * ones, None, ones, Correlation())
         return denoised
 
     image = torch.cat([NOISE, OTHER], 2)

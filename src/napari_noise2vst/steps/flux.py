@@ -21,9 +21,8 @@ _NEAR, _FAR = 6.1, 18.0  # Widths in pixels. Narrower costs the noisiest images 
 _FLATTENING = 1.2  # Of a second pass: more of a small cell's light for the same noise.
 _AROUND, _POWER = 7.0, 4  # The variance is a mean over this width, in which one spot tells.
 # Predicted variances: that on an empty background, and that on a barely visible nucleus.
-_SURE, _UNSURE = 0.00215, 0.0085
-_BLOTCHY = 3.5  # They grow with this power of the noise's coarse deviation.
-_IN_A_SERIES = 0.7  # Of the share. The light of one plane is noisy; less would flatten transients.
+_SURE, _UNSURE = 0.003, 0.012
+_BLOTCHY = 4.5  # They grow with this power of the noise's coarse deviation.
 _ROOM = 0.05  # Deviations to the nearest limit. Where there is no light, none can be taken.
 
 
@@ -32,8 +31,11 @@ def _rate(flux: Tensor, shares: Tensor, width: float) -> Tensor:
     return blurred_cells(flux / blurred_cells(shares, width).clamp_(min=1e-25), width)
 
 
-def near_share(variance: Tensor, is_in_a_series: bool, coarse_deviation: float) -> Tensor:
-    """From 0 to 1 for each cell, given the predicted `variance` over the noise's."""
+def near_share(variance: Tensor, alone: Tensor | None, coarse_deviation: float) -> Tensor:
+    """From 0 to 1 for each cell, given the predicted `variance` over the noise's.
+
+    The light of one plane is noisy, so it counts only as far as the plane was `alone`.
+    """
     rows, columns = (
         (size - torch.arange(0, size, CELL, device=variance.device)).clamp(max=CELL)
         for size in variance.shape[1:]
@@ -42,9 +44,8 @@ def near_share(variance: Tensor, is_in_a_series: bool, coarse_deviation: float) 
     mean = cell_sums(variance) / pixels
     mean = blurred_cells(mean**_POWER * pixels, _AROUND) / blurred_cells(pixels, _AROUND)
     above = mean.log_() / _POWER - math.log(_SURE * coarse_deviation**_BLOTCHY)
-    return above.div_(math.log(_UNSURE / _SURE)).clamp_(0, 1) * (
-        _IN_A_SERIES if is_in_a_series else 1
-    )
+    share = above.div_(math.log(_UNSURE / _SURE)).clamp_(0, 1)
+    return share if alone is None else share.mul_(cell_sums(alone) / pixels)
 
 
 def with_its_flux(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_noise2vst.networks.contract import Denoiser
+from napari_noise2vst.networks.layers import ramp
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.model import Floats
 from napari_noise2vst.steps import blending, changes, flux, levelling, shapes, significance
@@ -17,6 +18,7 @@ from napari_noise2vst.steps.parts import Rectangle, in_parts, within
 from napari_noise2vst.steps.stabilising import Stabilised, Stabiliser
 from napari_noise2vst.vst.transform import Transform
 
+_ALONE = (1.0, 3.0)  # The neighbours' weight, up to which a plane is on its own.
 # In noise variances. With less unseen, real images have under 88% of their errors within twice
 # the uncertainty.
 _UNSEEN, _UNSEEN_IN_A_SERIES, _SURELY_SOMETHING = 0.0265, 0.0223, 0.0006
@@ -115,17 +117,15 @@ class Pipeline:
             self.transform,
             estimates,
         )
-        correlation = transform.correlation
+        correlation, alone = transform.correlation, 1 - ramp(weight[0], _ALONE) if weight else None
         if transform.is_guarded:
             significance.give_back(planes.noisy, denoised, variance, correlation)
             noise = stabiliser.inverse(denoised, planes)[1].abs_()
-            shapes.give_back(
-                planes.noisy, denoised, variance, next(iter(weight), None), noise, correlation
-            )
+            shapes.give_back(planes.noisy, denoised, variance, alone, noise, correlation)
         result, deviation = expected, _ = stabiliser.inverse(denoised, planes)
         if transform.is_guarded:
             share = keeps_near_light and flux.near_share(
-                variance, bool(weight), correlation.coarse_deviation
+                variance, alone, correlation.coarse_deviation
             )
             result = flux.kept(planes, expected, deviation, share, bool(transform.noise.bayer))
         if not needs_error:

@@ -16,11 +16,10 @@ from napari_noise2vst.networks.layers import add_blocks, binomial, power_of, ram
 from napari_noise2vst.steps import contrast, lines
 
 _REACH, _WIDTHS = 7, (0.8, 1.3, 2.0)  # Of a spot's window and its Gaussian, in pixels.
-_SPOT = (3.9, 4.9)  # The z from which a spot is given back in part, and whole.
+_SPOT = (4.2, 5.2)  # The z from which a spot is given back in part, and whole.
 _ROUGH = (0.08, 0.16)  # The ground's deviation over the spot's height, up to which it is one.
 _WAVE_SIDE, _PEAK, _OVER_OTHERS = 32, 15.0, 12.0  # A peak's power over the noise's, and others'.
 _FEWEST_CYCLES, _LOST, _MEAN_OVER_GEOMETRIC = 2.5, 5.0, 1.78
-_ALONE = (1.0, 3.0)
 HALO = max(lines.HALO, 2 * _WAVE_SIDE + contrast.HALO)
 
 
@@ -120,20 +119,17 @@ def give_back(
     noisy: Tensor,
     denoised: Tensor,
     variance: Tensor,
-    weight: Tensor | None,
+    alone: Tensor | None,
     deviation: Tensor,
     correlation: Correlation,
 ) -> None:
     """Change `denoised` and its predicted `variance` in place.
 
-    Where neighbours had much `weight`, a spot or wave that lasts is known better than one plane
+    Where a plane was not `alone`, a spot or wave that lasts is known better than one plane
     could tell, and one that does not is a change.
     """
-    alone, before = (
-        denoised.new_ones(()) if weight is None else 1 - ramp(weight, _ALONE),
-        denoised.clone(),
-    )
-    if alone.any():
+    alone, before = denoised.new_ones(()) if alone is None else alone, denoised.clone()
+    if alone.amax().any():
         coarse = correlation.coarse_deviation
         denoised.addcmul_(contrast.missing(noisy, before, variance, coarse), alone)
         found = spots(noisy, denoised, correlation) + waves(noisy, denoised, correlation)
