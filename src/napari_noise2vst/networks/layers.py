@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cache, lru_cache, reduce
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -134,6 +135,14 @@ def add_blocks(total: Tensor, places: tuple[Tensor, ...], blocks: Tensor) -> Non
 
 def power_of(spectra: Tensor) -> Tensor:
     return spectra.real.square().addcmul_(spectra.imag, spectra.imag)
+
+
+def places_of(values: Tensor, least: float) -> tuple[Tensor, ...]:
+    """Where they are at `least` that. NumPy finds a few among many several times faster."""
+    if not values.is_cpu:
+        return (values >= least).nonzero(as_tuple=True)
+    found = np.unravel_index(np.flatnonzero(values.numpy() >= least), values.shape)
+    return tuple(map(torch.from_numpy, found))
 
 
 def ramp(values: Tensor, ends: tuple[float, float]) -> Tensor:

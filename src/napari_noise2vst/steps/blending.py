@@ -12,7 +12,7 @@ HALO = CELL * (_REACH + 1)
 _NO_BETTER = (0.15, 0.45)  # The whole's squared error over the neighbours', where doubt sets in.
 # The two results' squared difference over the neighbours' squared error. A whole that is right
 # gives about 0.6, and one that is wrong far more.
-_APART, _APART_IN_A_CELL = (0.9, 2.5), (2.0, 6.0)
+_APART = (0.9, 2.5)
 
 
 def sufficiency(whole: Tensor) -> Tensor:
@@ -33,8 +33,7 @@ def blended(near: Tensor, near_variance: Tensor, whole: Tensor) -> tuple[Tensor,
     cells[:, 0] += 1e-30
     around = F.avg_pool2d(cells, 2 * _REACH + 1, 1, _REACH)
     differing, own = (around[:, 1:] / around[:, :1]).unbind(1)
-    agreed = (1 - ramp(differing, _APART)) * (1 - ramp(cells[:, 1] / cells[:, 0], _APART_IN_A_CELL))
-    cells = torch.stack([1 - 1 / (1 + own), ramp(own, _NO_BETTER), agreed])
+    cells = torch.stack([1 - 1 / (1 + own), ramp(own, _NO_BETTER), 1 - ramp(differing, _APART)])
     by_errors, doubt, agreed = over_pixels(cells, near)
     share = (1 - by_errors * verdict.clamp(max=DOUBTED).maximum(doubt)).mul_(agreed)
     share = share.mul_(1 - (verdict - DOUBTED).clamp_(0, 1)).lerp_(

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import halved, run_sums
+from napari_noise2vst.networks.layers import halved, places_of, run_sums
 from napari_noise2vst.steps import plain
-from napari_noise2vst.steps.plain import AT_ONCE, CELL, are_discoveries, as_gaussian, beyond
+from napari_noise2vst.steps.plain import AT_ONCE, CELL, are_discoveries, as_gaussian
 
 # The whole needs no help; or the neighbours' result is to be compared; or to be taken.
 SUFFICES, DOUBTED, REFUTED = -1, 1, 2
@@ -31,7 +31,7 @@ def _energies(binned: Tensor, skew: Tensor) -> Iterator[Tensor]:
             means = F.avg_pool2d(means, 2 * reach + 1, 1, reach)
             deviation = (F.avg_pool2d(scatter[None], 2 * reach + 1, 1, reach) / frames).sqrt()
             deviation = (deviation / (2 * reach + 1)).expand_as(means)
-            at = beyond(z := means.clamp_(min=0) / deviation, plain.LEAST)
+            at = places_of(z := means.clamp_(min=0) / deviation, plain.LEAST)
             # A mean square is as skewed as twice its deviation, and more so with few photons.
             own = deviation[at] * scatter[at[1:]] * count
             found = torch.zeros_like(z, dtype=torch.bool)
@@ -57,7 +57,7 @@ def verdicts(left: Tensor, mean: Tensor, skew: Tensor, coarse: float) -> Tensor:
         torch.mul(halved(part), 2, out=sums)
         power += part.square().sum(0)
         binned_power += sums.square().sum(0)
-        frame, y, x = at = beyond(part, _PLAIN_IN_A_PIXEL)
+        frame, y, x = at = places_of(part.abs(), _PLAIN_IN_A_PIXEL)
         is_plain = as_gaussian(part[at], skew[y, x]) > _PLAIN_IN_A_PIXEL
         own[frame[is_plain], y[is_plain] // CELL, x[is_plain] // CELL] = REFUTED
     # The detail within 2 x 2 pixels is nearly all noise, and tells where the model is too low.

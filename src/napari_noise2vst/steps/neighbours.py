@@ -32,7 +32,7 @@ class Neighbour:
             difference *= windows.take(self.present, *corner)
         elif (inside := windows.inside(self.noisy, *corner)) is not None:
             difference *= inside
-        return difference.mul_(_weight(by) ** 0.5)
+        return difference if by.factor <= 1 else difference.mul_(_weight(by) ** 0.5)
 
 
 def _overlap(wanted: slice, shift: int, size: int) -> tuple[slice, slice]:

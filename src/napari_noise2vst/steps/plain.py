@@ -7,10 +7,11 @@ and Hochberg, 1995), and chance marks next to nothing. Images are in noise devia
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+from napari_noise2vst.networks.layers import places_of
 
 CELL = 8  # What is found is told by cells.
 WIDTHS, _DURATIONS = (1.3, 3.0, 7.0, 16.0), (0.1, 1.5, 4.0, 11.0)  # In pixels, and in frames.
@@ -26,12 +27,6 @@ def as_gaussian(z: Tensor, skew: Tensor) -> Tensor:
     """The size of `z`, less what the long upper tail of few photons explains (Wilson-Hilferty)."""
     skew = skew.clamp(min=1e-3)
     return torch.where(z > 0, 6 / skew * ((1 + skew * z / 2) ** (1 / 3) - 1) + skew / 6, -z)
-
-
-def beyond(values: Tensor, least: float) -> Places:
-    """Where they are that far from 0. NumPy finds a few among many several times faster."""
-    found = np.flatnonzero((values.numpy() > least) | (values.numpy() < -least))
-    return tuple(map(torch.from_numpy, np.unravel_index(found, values.shape)))
 
 
 def are_discoveries(z: Tensor, tests: int) -> Tensor:
@@ -76,7 +71,7 @@ class Scores:
 
     def highest(self, skew: Tensor) -> tuple[Places, Tensor]:
         """Those that could be discoveries, and their z, given the `skew` of each cell's pixels."""
-        at, (times, down, across) = beyond(self.z, LEAST), self.axes
+        at, (times, down, across) = places_of(self.z.abs(), LEAST), self.axes
         own = skew[down.cells[at[1]], across.cells[at[2]]] * times.skew * down.skew * across.skew
         return at, as_gaussian(self.z[at], own / 2)
 

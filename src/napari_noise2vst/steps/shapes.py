@@ -12,7 +12,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.networks.layers import add_blocks, binomial, power_of, ramp, widened
+from napari_noise2vst.networks.layers import (
+    add_blocks,
+    binomial,
+    places_of,
+    power_of,
+    ramp,
+    widened,
+)
 from napari_noise2vst.steps import contrast, lines
 
 _REACH, _WIDTHS = 7, (0.8, 1.3, 2.0)  # Of a spot's window and its Gaussian, in pixels.
@@ -43,14 +50,13 @@ def spots(noisy: Tensor, denoised: Tensor, correlation: Correlation) -> Tensor:
     side, margin = 2 * _REACH + 1, (_REACH,) * 4
     raw, smooth = (F.pad(one, margin, mode="replicate") for one in (noisy, denoised))
     fine = binomial(raw, 3)
-    ground = (fine[:, :-8, 4:-4] + fine[:, 8:, 4:-4]).maximum(
-        fine[:, 4:-4, :-8] + fine[:, 4:-4, 8:]
+    ground = (fine[:, :-8, 4:-4] + fine[:, 8:, 4:-4]).clamp_(
+        min=fine[:, 4:-4, :-8] + fine[:, 4:-4, 8:]
     )
-    bumps = fine[:, 4:-4, 4:-4].sub(ground, alpha=0.5)
-    plane, y, x = (bumps > _SPOT[0] * errors[1] / 3.2).nonzero(as_tuple=True)
-    around = fine.unfold(1, 5, 1).unfold(2, 5, 1)[plane, y + 2, x + 2]
-    is_top = around[:, 2, 2] >= around.amax((1, 2))
-    plane, y, x = plane[is_top], y[is_top], x[is_top]
+    middle = fine[:, 4:-4, 4:-4]
+    bumps = ground.mul_(-0.5).add_(middle).sub_(_SPOT[0] * errors[1] / 3.2)
+    highest = widened(widened(fine))[:, 4:-4, 4:-4]
+    plane, y, x = places_of(bumps.clamp_(max=highest.neg_().add_(middle)), least=0)
     own, kept = (one.unfold(1, side, 1).unfold(2, side, 1)[plane, y, x] for one in (raw, smooth))
     level = (kept * ring).sum((1, 2), keepdim=True)
     own, kept = own - level, kept - level
@@ -59,7 +65,11 @@ def spots(noisy: Tensor, denoised: Tensor, correlation: Correlation) -> Tensor:
     height, shown = (one.gather(1, best)[:, 0] for one in (heights, shown))
     roughness = (kept.square() * ring).sum((1, 2)).sqrt() / height.clamp(min=1e-6)
     missing = (height - shown).clamp_(min=0) * ramp(z[:, 0], _SPOT) * (1 - ramp(roughness, _ROUGH))
-    total, steps = torch.zeros_like(raw), torch.arange(side, device=noisy.device)
+    (some,), steps = missing.nonzero(as_tuple=True), torch.arange(side, device=noisy.device)
+    total, (plane, y, x, missing, best) = (
+        torch.zeros_like(raw),
+        (one[some] for one in (plane, y, x, missing, best)),
+    )
     place = plane[:, None, None], (y[:, None] + steps)[..., None], (x[:, None] + steps)[:, None]
     total.index_put_(place, missing[:, None, None] * shapes[best[:, 0]], accumulate=True)
     return total[:, _REACH:-_REACH, _REACH:-_REACH]

@@ -29,7 +29,7 @@ _STEEP, _TOO_STEEP = (30.0, 70.0), (100.0, 220.0)
 _OF_NO_USE = (0.3, 0.55)  # A block's expected squared error; the filter alone leaves about 0.4.
 _ABOVE_THE_NOISE = 1.2
 _SIGNIFICANT = (5.0, 6.5)  # The highest power in a block; noise reaches it in one of thousands.
-_SUSPECT = 2.0  # The mean square removed from 4 x 4 pixels, for their blocks to be examined.
+_SUSPECT = 2.3  # The mean square removed from 4 x 4 pixels, for their blocks to be examined.
 _UNSURE = (0.5, 1.0)  # A steep pixel's predicted variance: too little to gain to risk a change.
 
 

@@ -67,7 +67,9 @@ class Windows:
         """The pixels of `images`, in which the plane starts at `top` and `left`. Beyond them, 0."""
         index, inside = self._index(images.shape[-2], images.shape[-1], top, left)
         flat = images.reshape(-1, images.shape[-2] * images.shape[-1])
-        pixels = torch.stack([one.index_select(0, index) for one in flat])
+        pixels = images.new_empty(len(flat), len(index))
+        for own, image in zip(pixels, flat, strict=True):
+            torch.index_select(image, 0, index, out=own)
         pixels = pixels.view(*images.shape[:-2], CELL**2, -1)
         return pixels if inside is None else pixels.mul_(inside)
 

@@ -28,6 +28,7 @@ from napari_noise2vst.vst.transform import Transform
 LARGEST_PLANE = 3200 * 3200  # That of the largest cameras; any larger is stitched.
 HALO = 1
 _FEWEST_PLANES, _MOST_PLANES, _PIXELS = 8, 64, 2**24
+_FOR_LINES = 2**20  # Of those pixels, the ones that tell of offsets which are new in each plane.
 _LINES = ("row", "column")
 
 
@@ -166,7 +167,10 @@ def marks_of(stack: Stack, channel: int, transform: Transform) -> Marks | None:
     is_series = len(raw) >= _FEWEST_PLANES
     if min(height, width) >= FEWEST_LINES:
         marks = _of_a_series(marks, planes) if is_series else marks
-        some = [planes[n] for n in evenly(len(planes), _FEWEST_PLANES)]
+        some = [
+            planes[n]
+            for n in evenly(len(planes), np.clip(_FOR_LINES // (height * width), 3, _FEWEST_PLANES))
+        ]
         down, across = (power_of([marks.evidence(one, line) for one in some]) for line in (0, 1))
         marks = replace(marks, powers=(down, across))
     if is_series and min(height, width) > 2 * HALO:

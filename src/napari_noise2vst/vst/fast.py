@@ -14,7 +14,7 @@ from napari_noise2vst.vst.refinement import Refinement, Score
 from napari_noise2vst.vst.transform import FitStep, Transform
 
 MOST_ROUNDS = 12
-_FIRST_STEPS = 3  # The first round only finds out whether there is anything to gain.
+_FIRST_STEPS = 2  # The first round only finds out whether there is anything to gain.
 _LATER_STEPS = 6
 _STANDARD_ERRORS = 2.0
 
