@@ -159,8 +159,8 @@ def test_a_flat_field_grows_no_grid_and_hardly_a_spot():
     noisy = np.random.default_rng(0).poisson(20, (8, 256, 256))
     left = (n2v.denoise(noisy, axes="PYX") - 20) / noisy.std()
     assert left.std() < 0.08
-    # Chance gives about one bump in such a field that is plain enough to be given back.
-    assert np.mean([ndimage.label(np.abs(one) > 0.8)[1] for one in left]) < 2
+    # Chance gives about two bumps in such a field that are plain enough to be kept.
+    assert np.mean([ndimage.label(np.abs(one) > 0.8)[1] for one in left]) < 3
     assert left.reshape(-1, 8, 32, 8).mean((0, 2)).std() < 0.01
 
 

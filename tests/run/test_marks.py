@@ -13,6 +13,7 @@ from napari_noise2vst.run.job import Job
 from napari_noise2vst.settings import Settings
 from napari_noise2vst.specimen import expose
 from napari_noise2vst.support.progress import finish
+from napari_noise2vst.survey.marks import marks_of
 from recordings import cost, marks, still
 
 SIDE = 160
@@ -106,3 +107,20 @@ def test_blank_frames_and_borders_hide_no_hot_pixel(where, value):
     noisy[:, 15, 30] += 400
     noisy[where] = value
     assert repairs(noisy) == {"hot_or_dead_pixels": 1}
+
+
+def marks_in(noisy):
+    return marks_of(Stack(noisy, "TYX"), 0, n2v.fit(noisy, axes="TYX").transforms[0])
+
+
+@pytest.mark.parametrize("photons", [100, 500, 3000])
+def test_the_sharp_detail_of_a_bright_series_is_not_taken_for_hot_pixels(photons):
+    assert marks_in(expose(still(24, 256)[:, :250, :203], photons=photons)[0]) is None
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_wide_fixed_offsets_are_told_from_light_by_their_noise(seed):
+    offsets = np.random.default_rng(seed).normal(0, 4, 256)
+    noisy = expose(still(40, 256), photons=8, seed=seed)[0] + offsets
+    left = offsets - marks_in(noisy).fixed[1]
+    assert left.reshape(8, 32).mean(1).std() < 0.6 * offsets.reshape(8, 32).mean(1).std()

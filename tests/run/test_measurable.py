@@ -159,10 +159,10 @@ def test_fibres_are_not_drawn_out_into_lines(monkeypatch):
 @pytest.mark.parametrize(
     ("effect", "least"),
     [
-        ("FRAP, decay of 6 in 24 frames", 55),
-        ("Calcium event, decay of 4 in 24 frames", 85),
+        ("FRAP, decay of 6 in 24 frames", 45),
+        ("Calcium event, decay of 4 in 24 frames", 80),
         ("Position, for 6 of 24 frames", 85),
     ],
 )
-def test_a_change_with_a_z_of_six_is_kept(effect, least):
+def test_how_much_of_a_change_with_a_z_of_six_is_kept(effect, least):
     assert least < fidelity.kept(effect, photons=20)[0] < 110

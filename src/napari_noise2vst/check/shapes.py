@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 
 from napari_noise2vst.networks.contract import pad_to_grid
 from napari_noise2vst.networks.layers import halved
+from napari_noise2vst.noise.model import DEVIATIONS_IN_MAD
 from napari_noise2vst.steps import plain
 
 _PLAIN = 6.0  # The z of what was removed.
-_DEVIATIONS_IN_MAD = 1.4826
 _MOST_BLOTCHY, _SAMPLED = 1.5, 4096
 
 
@@ -27,7 +27,7 @@ def plainest(
     for scores in (one for width in plain.WIDTHS for one in plain.scores(binned, width)):
         # A camera's blotches and fixed pattern are noise too, though the model does not tell them.
         sample = scores.z.flatten()[:: 1 + 2 * (scores.z.numel() // _SAMPLED)]
-        scores.z.div_((_DEVIATIONS_IN_MAD * sample.abs().median()).clamp(1, _MOST_BLOTCHY))
+        scores.z.div_((DEVIATIONS_IN_MAD * sample.abs().median()).clamp(1, _MOST_BLOTCHY))
         at, z = scores.highest(cells)
         if len(z) and z.max() > _PLAIN:
             frame, row, column = (

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from napari_noise2vst.networks.correlation import Correlation
 
 Floats = NDArray[np.float64]
+DEVIATIONS_IN_MAD = 1.4826
 _KNEE = 0.25  # In photons: Anscombe's 3/8 plays the same part.
 _FLOOR_OF_KNEE, _FLOOR_OF_LEAST = 0.6, 0.3
 

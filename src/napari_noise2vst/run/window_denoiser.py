@@ -138,7 +138,13 @@ class WindowDenoiser:
         self._each(prepare, self._in_parts(window, new, plan.sample_of))
 
     def _neighbours(self, plane: Plane, axis: str) -> list[Neighbour]:
-        others = self.plan.reading.beside(plane, axis)
+        """A frame that was saved twice is no evidence for itself."""
+        own = self._landmarks[plane]
+        others = {
+            distance: other
+            for distance, other in self.plan.reading.beside(plane, axis).items()
+            if not (own and own.are_those_of(self._landmarks[other]))
+        }
         found = self._frames.registrations(plane, list(others.values()), self._landmarks)
         return [
             Neighbour(distance, by, self._ready[other].plane.noisy[0], self._ready[other].present)

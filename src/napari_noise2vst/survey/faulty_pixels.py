@@ -3,16 +3,20 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.ndimage import correlate, maximum_filter, uniform_filter
+from scipy.ndimage import correlate, maximum_filter
 from scipy.special import expit
 
 from napari_noise2vst.noise.model import Floats, NoiseModel
 
 _BESIDE = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]], np.float32) / 4
 _BEYOND = (np.abs(np.indices((5, 5)) - 2).sum(0) == 2).astype(np.float32) / 8
+_AROUND = np.abs(np.indices((7, 7)) - 3).sum(0) > 2
 _PLAIN = 5.5  # Deviations.
 _LEAST_LIFT = 0.15  # The neighbours over those beyond, by a spot half a pixel wide; of its height.
+_EVEN = 0.3  # Of its height.
+_OVER_THE_SPECIMEN = 5.0  # Deviations of the detail around it.
 _SURE = 0.8
 _PARTS, _BLANK = 4, 0.9  # Of a series, in each of which a pixel must stand out; of a frame.
 _MOST = 0.01  # Of the pixels. More is a texture.
@@ -39,6 +43,13 @@ def _are_unlifted(heights: Floats, lifts: Floats, errors: Floats) -> NDArray[np.
     return np.asarray((chances > _SURE) & (np.abs(lifts) < 3 * errors + 0.02 * heights))
 
 
+def _scatter_around(image: Floats, y: NDArray[np.intp], x: NDArray[np.intp]) -> Floats:
+    """Beyond the reach of each of these pixels. In a bright series it is the specimen's detail."""
+    around = sliding_window_view(np.pad(np.abs(image), 3, "symmetric"), (7, 7))[y, x][:, _AROUND]
+    # Another faulty pixel nearby may spoil five.
+    return np.asarray(np.sort(around, 1)[:, -6] / 1.4)
+
+
 def _standing_out(planes: Floats, mean: Floats, variance: Floats) -> NDArray[np.bool_]:
     """Hot or dead, all along."""
     # At the edge, neither mean may hold the pixel itself.
@@ -49,20 +60,23 @@ def _standing_out(planes: Floats, mean: Floats, variance: Floats) -> NDArray[np.
     heights, lifts = mean - beside, beside - beyond
     # On a curved ground the lift is twice the height.
     noise, excess = variance / len(planes), heights - lifts / 2
-    usual = 1.6 * noise
-    rough = uniform_filter(np.minimum(excess**2, 9 * usual), 7)
-    found = (heights**2 > _PLAIN**2 * 1.25 * noise) & (excess**2 > 16 * np.maximum(usual, rough))
+    found = (heights**2 > _PLAIN**2 * 1.25 * noise) & (excess**2 > 16 * 1.6 * noise)
     found &= lifts * np.sign(heights) < np.maximum(
         _LEAST_LIFT * np.abs(heights), 2 * np.sqrt(noise)
     )
-    sign = np.sign(heights[found])
     y, x = found.nonzero()
-    own, sides = planes[:, y, x], np.mean(sides_of(planes, y, x), 0)
-    lasting = [one.mean(0) * sign for one in np.array_split(own - sides, _PARTS)]
-    curved = uniform_filter(np.minimum(lifts**2, 9 * noise), 7)
-    errors = np.sqrt(np.maximum(noise / 2, curved)[found])
-    is_lasting = np.min(lasting, 0) > 0.3 * np.abs(heights[found])
-    found[found] = is_lasting & _are_unlifted(np.abs(heights[found]), lifts[found] * sign, errors)
+    sign, height, sides = (
+        np.sign(heights[found]),
+        np.abs(heights[found]),
+        np.array(sides_of(planes, y, x)),
+    )
+    over = (planes[:, y, x] - sides) * sign
+    # It stands out in each part of the series, and along each axis, as no slope or fibre does.
+    parts = [one.mean((0, 1)) for one in np.array_split(over, _PARTS, 1)]
+    is_even = np.min([*parts, over[:2].mean((0, 1)), over[2:].mean((0, 1))], 0) > _EVEN * height
+    errors = np.maximum(np.sqrt(noise[found] / 2), _scatter_around(lifts, y, x))
+    is_even &= np.abs(excess[found]) > _OVER_THE_SPECIMEN * _scatter_around(excess, y, x)
+    found[found] = is_even & _are_unlifted(height, lifts[y, x] * sign, errors)
     return np.asarray(found)
 
 

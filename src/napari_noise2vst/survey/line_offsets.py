@@ -11,7 +11,7 @@ from functools import cache, cached_property
 import numpy as np
 from scipy.ndimage import correlate1d, gaussian_filter
 
-from napari_noise2vst.noise.model import Floats, NoiseModel
+from napari_noise2vst.noise.model import DEVIATIONS_IN_MAD, Floats, NoiseModel
 
 _CELL = 8
 # Octaves. In one image coarser ones hold the specimen; less a series' mean, they hold little of it.
@@ -25,7 +25,6 @@ _ONE_OF_MANY = 4.0  # Deviations. A row beyond is a real line.
 _PERIODIC = 0.5  # The share of the power in the highest few frequencies.
 _CHANGING = 2.0  # A cell's variance over the noise's, from which the specimen is in it.
 _FIRST_COARSE = 4  # From this octave on, a specimen hides most of a fixed offset.
-_DEVIATIONS_IN_MAD = 1.4826
 
 
 def cells_of(plane: Floats) -> Floats:
@@ -53,7 +52,7 @@ def _shares() -> Floats:
 
 def _scatter(values: Floats) -> float:
     known = np.abs(values[np.isfinite(values)])
-    return _DEVIATIONS_IN_MAD * float(np.median(known)) if known.size else 0.0
+    return DEVIATIONS_IN_MAD * float(np.median(known)) if known.size else 0.0
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,11 @@ class Landmarks:
     shape: tuple[int, int]
     deviation: float  # Of the noise, on coarse scales.
 
+    def are_those_of(self, other: "Landmarks | None") -> bool:
+        return (
+            other is not None and self.spectrum.equal(other.spectrum) and bool(self.spectrum.any())
+        )
+
 
 @dataclass(frozen=True)
 class _Filters:
