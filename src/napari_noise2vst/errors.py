@@ -24,9 +24,10 @@ class NoWorkersError(ConnectionError):
 def is_out_of_memory(error: BaseException) -> bool:
     """torch raises RuntimeErrors, whose words differ with the device."""
     words = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
-    return isinstance(error, MemoryError) or (
-        isinstance(error, RuntimeError) and any(one in str(error).lower() for one in words)
-    )
+    said = str(error).lower() * isinstance(error, RuntimeError)
+    # That is all that the CPU's convolutions say.
+    is_a_convolution = said == "could not create a primitive"
+    return isinstance(error, MemoryError) or is_a_convolution or any(one in said for one in words)
 
 
 def explained(error: Exception) -> str:

@@ -31,9 +31,12 @@ class Sums:
             raw, denoised = raw[finite], denoised[finite]
         if not raw.size:
             return
-        removed = np.subtract(raw, denoised, dtype=np.float64)
-        self.planes[number] += raw.size, raw.sum(dtype=np.float64), removed.sum()
-        self.removed_squared += float(np.square(removed, out=removed).sum())
+        for own, result in zip(
+            *(np.array_split(one, 1 + raw.size // 2**19) for one in (raw, denoised)), strict=True
+        ):
+            removed = np.subtract(own, result, dtype=np.float64)
+            self.planes[number] += own.size, own.sum(dtype=np.float64), removed.sum()
+            self.removed_squared += float(np.square(removed, out=removed).sum())
         if (brightest := raw.max()) > self.brightest:
             self.brightest, self.at_brightest = brightest, 0
         if brightest == self.brightest:

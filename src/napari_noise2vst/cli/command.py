@@ -16,7 +16,7 @@ from napari_noise2vst.cli.terminal import follow
 from napari_noise2vst.errors import InputError, explained, is_out_of_memory
 from napari_noise2vst.image.calibration import Spacing, typed_steps
 from napari_noise2vst.settings import ExportOptions, Settings
-from napari_noise2vst.support.memory import use_one_heap, without_collecting
+from napari_noise2vst.support.memory import keep_the_heap_small, without_collecting
 
 if TYPE_CHECKING:
     from napari_noise2vst.image.stack import Stack
@@ -117,7 +117,7 @@ def _measure(given: Namespace) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     # tifffile logs every oddity of a maker's header; real damage is reported as an error.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
-    use_one_heap()
+    keep_the_heap_small()
     # Job schedulers stop a command with SIGTERM; treating it as Ctrl-C removes the draft.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -27,6 +27,7 @@ from napari_noise2vst.steps.estimating import Neighbourhood, Tile
 from napari_noise2vst.steps.neighbours import Neighbour
 from napari_noise2vst.steps.pipeline import Finished, Pipeline
 from napari_noise2vst.steps.stabilising import Stabilised
+from napari_noise2vst.support import memory
 from napari_noise2vst.support.progress import finish, stop_if_signalled
 from napari_noise2vst.survey.colour import is_a_picture
 from napari_noise2vst.survey.frames import Frames
@@ -34,6 +35,7 @@ from napari_noise2vst.survey.registration import Landmarks, landmarks_of
 from napari_noise2vst.vst.transform import Transform
 
 _CPU_PART = 512 * 512  # Small planes go through the network together, up to these pixels.
+_BYTES_PER_PIXEL, _BYTES_FOR_A_TILE = 40, 3 * 2**26
 Outputs = dict[str, NDArray[np.float32]]  # By name: (planes, rows, columns) of a window's core.
 
 
@@ -222,7 +224,6 @@ class WindowDenoiser:
         return pipeline.outputs(planes, finished, True, plan.settings.strength, plan.outputs)
 
     def _at_once(self, window: Window, parcel: Parcel) -> Outputs:
-        self._forget_all_but(window)
         if all(parcel[plane].is_explained(window.inner) for plane in window.planes):
             parts = self._each(partial(self._by_the_whole, window, parcel), window.planes)
         else:
@@ -236,20 +237,32 @@ class WindowDenoiser:
                 kinds,
             )
         return {
-            name: torch.cat([part[name] for part in parts]).cpu().numpy()
+            name: (torch.cat([part[name] for part in parts]) if parts[1:] else parts[0][name])
+            .cpu()
+            .numpy()
             for name in self.plan.outputs
         }
+
+    def _make_sure_of_room(self, window: Window) -> None:
+        """Under a limit on memory, torch's CPU kernels may crash where they should raise."""
+        self._forget_all_but(window)
+        if self.on_cpu and len(window.core["Y"]) * len(window.core["X"]) > _CPU_PART // 4:
+            area, new = window.pixels // len(window.planes), len(window.needed) - len(self._ready)
+            # Never touched, so it costs nothing.
+            np.empty(4 * area * new + _BYTES_PER_PIXEL * area + _BYTES_FOR_A_TILE, np.uint8)
 
     def __call__(self, window: Window, parcel: Parcel) -> Outputs:
         halves = self.plan.reading.halves(window)
         if window.pixels <= self._most_pixels or not halves:
             try:
+                self._make_sure_of_room(window)
                 with torch.inference_mode(), free_cores(), repeatable(self.device):
                     return self._at_once(window, parcel)
             except (RuntimeError, MemoryError) as error:
                 if not (halves and is_out_of_memory(error)):
                     raise
                 self._most_pixels, self._ready = window.pixels - 1, {}
+                memory.save_at_any_cost()
         parts = []
         for half in halves:
             place = half.within(window)[1]

@@ -27,7 +27,7 @@ _SIGNIFICANT = (2.8, 3.8)  # In deviations, of a projection's variance.
 # How many frames each way a smooth course is fitted to, and the neighbours' weight from which
 # their mean cannot follow what that course leaves.
 _TIME_SCALES = ((3, (1.1, 2.1)), (12, (3.15, 5.85)))
-_FAINTEST = (2.5, 5.0)  # A shape's energy in noise variances. With less, no change could be plain.
+_FAINTEST = (1.5, 3.0)  # A shape's energy in noise variances. With less, no change could be plain.
 
 
 @lru_cache(maxsize=128)

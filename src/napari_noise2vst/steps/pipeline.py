@@ -64,7 +64,8 @@ class Pipeline:
                 noisy = stabiliser.filled(noisy, missing := missing | spikes)
             if not noise.varies_across_field:
                 noisy = bad_pixels.without_pits(noisy, darkest)
-        masked = missing | bad_pixels.plateaus(raw, transform.masks.plateau)
+        saturated = bad_pixels.plateaus(raw, transform.masks.plateau)
+        masked = missing | saturated if bad_pixels.has_any(saturated) else missing
         return Stabilised(raw, working, noisy, missing, masked, undo)
 
     def alone(self, plane: NDArray[Any], denoiser: Denoiser) -> tuple[Floats, Floats]:

@@ -142,7 +142,7 @@ def give_back(
     if alone.amax().any():
         coarse = correlation.coarse_deviation
         denoised.addcmul_(contrast.missing(noisy, before, variance, coarse), alone)
-        found = spots(noisy, denoised, correlation) + waves(noisy, denoised, correlation)
-        denoised.addcmul_(found, alone)
+        for missing in (spots, waves):
+            denoised.addcmul_(missing(noisy, denoised, correlation), alone)
     lines.give_back(denoised, noisy, noisy - before, deviation, correlation)
     variance.add_(before.sub_(denoised).square_()).clamp_(max=1)

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_LARGE, _KEPT_FREE = 14 * 2**20, 96 * 2**20
 
 
 @cache
@@ -18,10 +19,18 @@ def _glibc() -> ctypes.CDLL | None:
     )
 
 
-def use_one_heap() -> None:
-    """One for each thread would keep a quarter more memory."""
+def keep_the_heap_small() -> None:
+    """A heap for each thread keeps a quarter more memory, as do the gaps between planes in it."""
     if glibc := _glibc():
         glibc.mallopt(_M_ARENA_MAX, 1)
+        glibc.mallopt(_M_MMAP_THRESHOLD, _LARGE)
+        glibc.mallopt(_M_TRIM_THRESHOLD, _KEPT_FREE)
+
+
+def save_at_any_cost() -> None:
+    """Once memory has run out, arrays are returned as soon as they are free, which is slower."""
+    if glibc := _glibc():
+        glibc.mallopt(_M_MMAP_THRESHOLD, 2**20)
 
 
 def return_what_is_free() -> None:
