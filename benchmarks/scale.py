@@ -2,12 +2,10 @@
 
 import argparse
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,19 +22,28 @@ from verdicts import Verdicts
 COMMAND = [sys.executable, "-m", "napari_noise2vst", "denoise", "--device", "cpu"]
 # A child starts with its parent's peak memory on record, so a small process launches it.
 _MEASURE = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "import resource, subprocess, sys; cap = int(sys.argv[1]); "
+    "cap and resource.setrlimit(resource.RLIMIT_DATA, (cap, cap)); "
+    "subprocess.run(sys.argv[2:], check=True); "
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
 
 
 def run(source: Path, output: Path, *options: str, cap: float = 0) -> tuple[float, float]:
     """The command's seconds and peak resident gigabytes. It may allocate `cap` gigabytes."""
-    limit = (
-        partial(resource.setrlimit, resource.RLIMIT_DATA, (round(cap * 1e9),) * 2) if cap else None
-    )
     started = time.perf_counter()
-    command = [sys.executable, "-c", _MEASURE, *COMMAND, str(source), "-o", str(output), *options]
-    peak = int(subprocess.run(command, check=True, capture_output=True, preexec_fn=limit).stdout)
+    command = [
+        sys.executable,
+        "-c",
+        _MEASURE,
+        str(round(cap * 1e9)),
+        *COMMAND,
+        str(source),
+        "-o",
+        str(output),
+        *options,
+    ]
+    peak = int(subprocess.run(command, check=True, capture_output=True).stdout)
     return time.perf_counter() - started, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 

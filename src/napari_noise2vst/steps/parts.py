@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
-from napari_noise2vst.support.memory import return_what_is_free
-
 Rectangle = tuple[slice, slice]
 BLOCKS = 32  # Parts start on multiples of this, since some steps work in blocks.
 _LONGEST = 1088
@@ -41,13 +39,10 @@ def in_parts(
     """The (N, H, W) images that `step` makes of any rectangle, for a plane of that `shape`."""
     wholes: list[Tensor] = []
     for core, wide in (parts := parts_of(shape, halo)):
-        if len(parts) == 1:
-            return step(wide)
-        if not wholes:
-            return_what_is_free()  # The network's arrays have other sizes, and leave gaps.
         made = step(wide)
+        if len(parts) == 1:
+            return made
         wholes = wholes or [one.new_empty(len(one), *shape) for one in made]
         for whole, one in zip(wholes, made, strict=True):
             whole[:, *core] = one[:, *within(core, wide)]
-    return_what_is_free()
     return wholes

@@ -2,14 +2,16 @@
 
 import ctypes
 import gc
+import os
 import platform
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_LARGE, _KEPT_FREE = 14 * 2**20, 96 * 2**20
+_LARGE, _KEPT_FREE = 6 * 2**20, 96 * 2**20
 
 
 @cache
@@ -25,6 +27,8 @@ def keep_the_heap_small() -> None:
         glibc.mallopt(_M_ARENA_MAX, 1)
         glibc.mallopt(_M_MMAP_THRESHOLD, _LARGE)
         glibc.mallopt(_M_TRIM_THRESHOLD, _KEPT_FREE)
+        if Path("/sys/kernel/mm/transparent_hugepage").exists():
+            os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then maps them far faster.
 
 
 def save_at_any_cost() -> None:
