@@ -84,7 +84,7 @@ def test_drunet_is_wired_as_the_authors_network_is():
     result = network((((7 * j * j + 3 * j) % 101) / 100).view(1, 1, 16, 16), torch.tensor(0.1))[
         0, 0
     ]
-    found = [result[0, 0], result[7, 8], result[15, 15]]
+    found = result[[0, 7, 15], [0, 8, 15]].tolist()
     assert found == pytest.approx([-0.029336, -0.102811, -0.125965], abs=2e-5)
 
 

@@ -27,7 +27,9 @@ _SIGNIFICANT = (2.8, 3.8)  # In deviations, of a projection's variance.
 # How many frames each way a smooth course is fitted to, and the neighbours' weight from which
 # their mean cannot follow what that course leaves.
 _TIME_SCALES = ((3, (1.1, 2.1)), (12, (3.15, 5.85)))
-_FAINTEST = (1.5, 3.0)  # A shape's energy in noise variances. With less, no change could be plain.
+# Each shape's energy in noise variances, with less than which no change could be plain. The detail
+# of a spot is faintest just when it goes dark.
+_FAINTEST = ((5.0, 10.0), (5.0, 10.0), (1.5, 3.0))
 
 
 @lru_cache(maxsize=128)
@@ -89,7 +91,10 @@ def _in_a_part(
 ) -> Plain | None:
     shapes = _shapes(denoised)
     energy = torch.stack([_in_windows(shape.square()) for shape in shapes]).add_(1e-6)
-    weight, matters = _in_windows(weight) / (2 * CELL) ** 2, ramp(energy, _FAINTEST)
+    weight, matters = (
+        _in_windows(weight) / (2 * CELL) ** 2,
+        torch.stack(list(map(ramp, energy, _FAINTEST))),
+    )
     is_examined = (matters.amax(0) > 0) & (weight > _TIME_SCALES[0][1][0])
     if not neighbours or not is_examined.any():
         return None
