@@ -35,6 +35,7 @@ from napari_noise2vst.survey.registration import Landmarks, landmarks_of
 from napari_noise2vst.vst.transform import Transform
 
 _CPU_PART = 512 * 512  # Small planes go through the network together, up to these pixels.
+_WORTH_HALVING = 2**20  # Pixels. A smaller window is mostly halo.
 _BYTES_PER_PIXEL, _BYTES_FOR_A_TILE = 40, 3 * 2**26
 Outputs = dict[str, NDArray[np.float32]]  # By name: (planes, rows, columns) of a window's core.
 
@@ -246,7 +247,7 @@ class WindowDenoiser:
     def _make_sure_of_room(self, window: Window) -> None:
         """Under a limit on memory, torch's CPU kernels may crash where they should raise."""
         self._forget_all_but(window)
-        if self.on_cpu and len(window.core["Y"]) * len(window.core["X"]) > _CPU_PART // 4:
+        if self.on_cpu and len(window.core["Y"]) * len(window.core["X"]) > _WORTH_HALVING:
             area, new = window.pixels // len(window.planes), len(window.needed) - len(self._ready)
             # Never touched, so it costs nothing.
             np.empty(4 * area * new + _BYTES_PER_PIXEL * area + _BYTES_FOR_A_TILE, np.uint8)
