@@ -12,6 +12,7 @@ from napari_noise2vst.survey.registration import SIGNIFICANT_SHIFT, filters_for
 _ROUNDS = 4
 _MOVING, _LEAST_SHIFT = 3.0, 0.1  # The shifts' variance over their error's; and in pixels.
 _EXPLAINED = 0.3  # Of what differs between the frames, beyond their noise.
+_LANDMARKS = 2.0  # The power of the frames' mean over that of its noise.
 _SLOPE = 0.25  # Radians a pixel: the typical frequency of the landmarks.
 
 
@@ -55,6 +56,10 @@ def shifts_of(spectra: Sequence[Tensor], shape: tuple[int, int], deviation: floa
     """(N, 2). Those of a still series are 0, since moving its frames would only blur them."""
     filters, shifts, count = filters_for(*shape), np.zeros((len(spectra), 2)), len(spectra)
     total = unmoved = _sum(spectra, shifts, shape)
+    noise = float(filters.band.square().mean() * filters.taper.square().sum()) * deviation**2 / 4
+    # Frames of noise alone can be lined up with their own mean, and would then seem to move.
+    if _power(unmoved) < _LANDMARKS * count * noise:
+        return shifts
     for _ in range(_ROUNDS):
         chance, found = deviation * _power(total * filters.band) ** 0.5 / 2, []
         usual = 1 + 3 * shifts.std()
@@ -67,7 +72,6 @@ def shifts_of(spectra: Sequence[Tensor], shape: tuple[int, int], deviation: floa
         if np.mean((shifts * sharpness) ** 2) < _MOVING or np.mean(shifts**2) < _LEAST_SHIFT**2:
             return np.zeros((count, 2))
         total = _sum(spectra, shifts, shape)
-    noise = float(filters.band.square().mean() * filters.taper.square().sum()) * deviation**2 / 4
     differing = np.mean(list(map(_power, spectra))) - _power(unmoved / count) - noise
     # Cells that move or fire also draw the peak aside, but then little is explained by it.
     is_explained = _power(total / count) - _power(unmoved / count) > _EXPLAINED * differing
