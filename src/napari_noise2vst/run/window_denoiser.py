@@ -246,7 +246,6 @@ class WindowDenoiser:
 
     def _make_sure_of_room(self, window: Window) -> None:
         """Under a limit on memory, torch's CPU kernels may crash where they should raise."""
-        self._forget_all_but(window)
         if self.on_cpu and len(window.core["Y"]) * len(window.core["X"]) > _WORTH_HALVING:
             area, new = window.pixels // len(window.planes), len(window.needed) - len(self._ready)
             # Never touched, so it costs nothing.
@@ -256,6 +255,7 @@ class WindowDenoiser:
         halves = self.plan.reading.halves(window)
         if window.pixels <= self._most_pixels or not halves:
             try:
+                self._forget_all_but(window)
                 self._make_sure_of_room(window)
                 with torch.inference_mode(), free_cores(), repeatable(self.device):
                     return self._at_once(window, parcel)
@@ -263,7 +263,8 @@ class WindowDenoiser:
                 if not (halves and is_out_of_memory(error)):
                     raise
                 self._most_pixels, self._ready = window.pixels - 1, {}
-                memory.save_at_any_cost()
+                if self.on_cpu:
+                    memory.save_at_any_cost()
         parts = []
         for half in halves:
             place = half.within(window)[1]
