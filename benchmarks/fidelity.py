@@ -75,9 +75,9 @@ def step(frames: int, lasts: int, random: Random) -> Planted:
     return Planted(course * shape * x, (course - course.mean()) * shape * x, 1 + 12 * shape)
 
 
-def transient(frames: int, decay: float, sign: int, random: Random) -> Planted:
+def transient(frames: int, decay: float, sign: int, area: int, random: Random) -> Planted:
     """A cell that fires; with a negative `sign`, a part of one that is bleached and recovers."""
-    (shape, inside), start = _disc(random, 100), random.integers(4, frames // 2)
+    (shape, inside), start = _disc(random, area), random.integers(4, frames // 2)
     age = np.arange(frames)[:, None, None] - start
     course = sign * (age >= 0) * np.exp(-age.clip(0) / decay)
     return Planted(course * shape, (course - course.mean()) * (inside > 0), 1 + shape * (sign > 0))
@@ -95,12 +95,16 @@ EFFECTS: dict[str, Callable[[Random], Planted]] = {
         for frames, lasts in ((24, 1), (24, 6), (64, 3))
     },
     **{
-        f"{name}, decay of {decay} in {frames} frames": partial(transient, frames, decay, sign)
-        for name, sign, frames, decay in (
-            ("Calcium event", 1, 24, 1),
-            ("Calcium event", 1, 24, 4),
-            ("Calcium event", 1, 64, 8),
-            ("FRAP", -1, 24, 6),
+        f"{name} of {area} pixels, decay of {decay} in {frames} frames": partial(
+            transient, frames, decay, sign, area
+        )
+        for name, sign, area, frames, decay in (
+            ("Calcium event", 1, 100, 24, 1),
+            ("Calcium event", 1, 100, 24, 4),
+            ("Calcium event", 1, 100, 64, 8),
+            ("FRAP", -1, 100, 24, 6),
+            ("FRAP", -1, 500, 24, 3),
+            ("FRAP", -1, 100, 120, 10),
         )
     },
 }

@@ -3,6 +3,8 @@
 import argparse
 import csv
 import os
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,3 +77,9 @@ def arguments(description: str | None, **flags: str) -> argparse.Namespace:
     options = parser.parse_args()
     os.environ.setdefault("NOISE2VST_WEIGHTS", str(options.data.parent / "models"))
     return options
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started

@@ -25,17 +25,12 @@ from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.networks.devices import has_bfloat16
 from napari_noise2vst.networks.loading import load_denoiser
 from napari_noise2vst.support.progress import finish
+from scoring import seconds
 from verdicts import Verdicts, heading, row
 
 Work = Callable[[], object]
 denoise = partial(n2v.denoise, device="cpu")
 PLANES, STILL_FRAMES = 40, 400
-
-
-def seconds(work: Work) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 def ratio(slow: Work, fast: Work, rounds: int = 5) -> float:

@@ -23,16 +23,21 @@ def _orthogonalised(matrices: Tensor, bfloat16: bool) -> Tensor:
 
 
 class Muon:
+    """It never waits for the device, so a step can be recorded as a CUDA graph."""
+
     def __init__(self, network: nn.Module, bfloat16: bool) -> None:
-        self.bfloat16 = bfloat16
-        self.parameters = list(network.parameters())
-        by_shape = defaultdict(list)
-        others = []
+        self.bfloat16, self.parameters = bfloat16, list(network.parameters())
+        by_rows, others, device = defaultdict(list), [], self.parameters[0].device
         for weight in self.parameters:
-            is_hidden = weight.ndim > 1 and min(weight.shape[:2]) > 8
-            (by_shape[weight.shape] if is_hidden else others).append(weight)
-        self.groups = [(same, torch.zeros(len(same), *shape)) for shape, same in by_shape.items()]
-        self.adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
+            is_hidden = weight.ndim > 1 and min(weight.shape[:2]) > 12
+            (by_rows[len(weight)] if is_hidden else others).append(weight)
+        # Matrices with as many rows go together: columns of zeros change nothing.
+        self.groups = [
+            (same, torch.zeros(len(same), rows, max(w[0].numel() for w in same), device=device))
+            for rows, same in by_rows.items()
+        ]
+        rate, is_cuda = torch.zeros((), device=device), device.type == "cuda"
+        self.adam = torch.optim.Adam(others, rate, (0.9, 0.99), fused=True, capturable=is_cuda)
 
     def state(self) -> dict[str, Any]:
         return {"adam": self.adam.state_dict(), "momenta": [one for _, one in self.groups]}
@@ -42,23 +47,27 @@ class Muon:
         for (_, momentum), saved in zip(self.groups, state["momenta"], strict=True):
             momentum.copy_(saved)
 
-    def gradient(self, loss: Tensor) -> list[Tensor]:
-        """Of unit length, so that no bright batch dominates."""
-        parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        length = nn.utils.get_total_norm([part.nan_to_num_(0, 0, 0) for part in parts])
-        return [part / (length + 1e-12) for part in parts]
-
-    def step(self, gradients: list[list[Tensor]], pace: float) -> None:
-        """Descend along the sum of `gradients` at `pace` times the full rate."""
-        for weight, *parts in zip(self.parameters, *gradients, strict=True):
-            weight.grad = torch.zeros_like(weight).add_(sum(parts))
-        self.adam.param_groups[0]["lr"] = pace * ADAM_RATE
+    def descend(self, loss: Tensor, pace: Tensor | float) -> None:
+        """At `pace` times the full rate, along a gradient of unit length."""
+        for weight in self.parameters:
+            weight.grad = None
+        loss.backward()
+        parts = [w.grad.nan_to_num_(0, 0, 0) for w in self.parameters if w.grad is not None]
+        torch._foreach_div_(parts, nn.utils.get_total_norm(parts) + 1e-12)
+        self.adam.param_groups[0]["lr"].fill_(pace * ADAM_RATE)
         self.adam.step()
         with torch.no_grad():
             for weights, momentum in self.groups:
-                gradient = torch.stack([weight.grad for weight in weights])
+                gradient = torch.zeros_like(momentum)
+                for own, weight in zip(gradient, weights, strict=True):
+                    if weight.grad is not None:
+                        _part(own, weight).copy_(weight.grad)
                 momentum.lerp_(gradient, 0.05)
-                direction = _orthogonalised(gradient.lerp(momentum, 0.95).flatten(2), self.bfloat16)
-                update = direction.view(gradient.shape) + WEIGHT_DECAY * torch.stack(weights)
-                for weight, change in zip(weights, update * (pace * MUON_RATE), strict=True):
-                    weight.sub_(change)
+                direction = _orthogonalised(gradient.lerp_(momentum, 0.95), self.bfloat16)
+                torch._foreach_mul_(weights, torch.as_tensor(1 - pace * MUON_RATE * WEIGHT_DECAY))
+                for weight, change in zip(weights, direction * (pace * MUON_RATE), strict=True):
+                    weight.sub_(_part(change, weight))
+
+
+def _part(matrix: Tensor, weight: Tensor) -> Tensor:
+    return matrix[:, : weight[0].numel()].view(weight.shape)

@@ -16,8 +16,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, IterableDataset
 
-from batches import library_of
 from cameras import recorded
+from exposures import library_of
 from muon import Muon
 from napari_noise2vst import networks
 from napari_noise2vst.networks.estimator import (
@@ -152,7 +152,7 @@ def train(output: Path, seed: int, steps: int, scenes: int, save_every: int) -> 
         for step in (stage := range(first + 1, min(first + save_every, steps) + 1)):
             found = losses(network, next(source))
             pace = min(step / WARM_UP, 1, (1 - step / (steps + 1)) / DECAYING_SHARE)
-            optimiser.step([optimiser.gradient(found[0])], 1.5 * pace)
+            optimiser.descend(found[0], 1.5 * pace)
             total += found.detach().nan_to_num() / len(stage)
         state |= {"weights": network.state_dict(), "steps": stage[-1]}
         if stage[-1] <= AVERAGED_FROM * steps or "earlier" not in state:

@@ -69,7 +69,8 @@ def test_denoising_stays_on_the_device(dataless, vst, bayer, monkeypatch):
 
 
 @pytest.mark.parametrize("device", GPUS)
-def test_a_gpu_agrees_with_the_cpu_and_with_itself(device, vst):
+def test_a_gpu_agrees_with_the_cpu_and_with_itself(device, vst, monkeypatch):
+    monkeypatch.setenv("NOISE2VST_FLOAT32", "1")
     noisy, truth = noisy_cells()
     image = np.where(truth > 400, np.nan, noisy)
     on_cpu, on_gpu = (n2v.denoise(image, vst, device=name) for name in ("cpu", device))

@@ -4,31 +4,47 @@ import itertools
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from napari_noise2vst.networks.gate import FEATURES, MEANS, OTHER_SAMPLES, RINGS, Evidence, Gate
 from napari_noise2vst.networks.layers import (
+    CELL,
     CODE_SIZE,
+    DETAILS,
     Block,
-    Head,
-    channels_last,
-    from_quarters,
+    Entry,
+    as_features,
+    from_blocks,
+    haar,
     halved,
+    in_blocks,
+    repeated,
 )
 
 _WIDTHS = (32, 48, 96)
 _LARGEST_HINT = 10.0  # In noise deviations.
 
 
-def _fuse(image: Tensor, evidence: Evidence) -> tuple[Tensor, Tensor, Tensor]:
-    """The weighted mean of a plane and its neighbours, its noise's deviation, and the hints."""
+def _fuse(image: Tensor, evidence: Evidence) -> tuple[Tensor, Tensor, Tensor, list[Tensor]]:
+    """The weighted mean of a plane and its neighbours, and its noise's deviation in each cell.
+
+    Then the hints: how far that mean is from the plane, and what is known of each cell.
+    """
     mean, trusting, wary = (evidence.differences / (1 + evidence.weights)).unbind(1)
     weight = evidence.weights[:, 0]
     independent = (1 + evidence.variance) / (1 + weight).square()
     deviation = (independent + (1 - independent) * evidence.shared / (weight + 1e-3)).sqrt()
-    hints = torch.cat([mean, (trusting - mean) / deviation, wary - mean, deviation.log()], 1)
-    hints = channels_last(hints.clamp_(-_LARGEST_HINT, _LARGEST_HINT))
-    return image + from_quarters(mean), deviation, hints
+    change, limits = from_blocks(mean), (-_LARGEST_HINT, _LARGEST_HINT)
+    of_cells = [
+        ((trusting - mean) / deviation).clamp_(*limits),
+        (wary - mean).clamp_(*limits),
+        evidence.weights[:, 1:, 0].log1p(),
+        *([] if evidence.features is None else [evidence.features]),
+    ]
+    return image + change, deviation, _quarters(change).clamp(*limits), of_cells
+
+
+def _quarters(images: Tensor) -> Tensor:
+    return in_blocks(images[:, 0], 2).flatten(1, 2)
 
 
 class BuiltinNetwork(nn.Module):
@@ -41,10 +57,9 @@ class BuiltinNetwork(nn.Module):
             nn.Linear(4, CODE_SIZE), nn.SiLU(), nn.Linear(CODE_SIZE, CODE_SIZE), nn.SiLU()
         )
         self.gate = Gate(len(RINGS))
-        self.hints = nn.Conv2d(4 * MEANS + 1, _WIDTHS[0], 3, padding=1, bias=False)
-        self.changes = nn.Conv2d(FEATURES, _WIDTHS[1], 1)
+        self.hints = Entry((MEANS - 1) * (CELL**2 + 1) + FEATURES, _WIDTHS[1], 1)
         self.holes = nn.Conv2d(4, _WIDTHS[0], 3, padding=1, bias=False)
-        self.heads = nn.ModuleList(Head(width) for width in _WIDTHS)
+        self.heads = nn.ModuleList(map(Entry, (DETAILS + 5, DETAILS + 1, DETAILS + 1), _WIDTHS))
         self.blocks_down = nn.ModuleList(Block(width) for width in _WIDTHS)
         self.blocks_up = nn.ModuleList(Block(width) for width in _WIDTHS[:-1])
         self.down = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2, bias=False) for a, b in steps)
@@ -74,31 +89,28 @@ class BuiltinNetwork(nn.Module):
 
         `missing` is 1 where a pixel holds no measurement, and was filled in from those around it.
         """
-        deviation = hints = None
         if evidence is not None:
-            image, deviation, hints = _fuse(image, evidence)
-        features = self.heads[0](image, deviation)
-        if hints is not None:
-            features = self.hints(hints).add_(features)
-        if missing is not None:
-            features = self.holes(channels_last(F.pixel_unshuffle(missing, 2))).add_(features)
-        skips = [self.blocks_down[0](features, code)]
-        binned, binned_deviation = image, deviation
-        for level, down in enumerate(self.down, 1):
-            binned = halved(binned)
-            if binned_deviation is not None:
-                binned_deviation = halved(binned_deviation)
-            features = self.heads[level](binned, binned_deviation)
-            if level == 1 and evidence is not None and evidence.features is not None:
-                features = self.changes(evidence.features).add_(features)
-            skips.append(self.blocks_down[level](down(skips[-1]).add_(features), code))
+            image, deviation, change, hints = _fuse(image, evidence)
+            deviations = repeated(deviation, 2), deviation, halved(deviation)
+        binned, skips = image, list[Tensor]()
+        for level, head in enumerate(self.heads):
+            binned, parts = haar(binned)
+            if evidence is not None:
+                parts = [part / deviations[level] for part in parts]
+                parts += [deviations[level].log(), change][: 1 if level else 2]
+            features = head.of(parts)
+            if level:
+                features += self.down[level - 1](skips[-1])
+            elif missing is not None:
+                features += self.holes(as_features([_quarters(missing)]))
+            if level == 1 and evidence is not None:
+                features += self.hints.of(hints)
+            skips.append(self.blocks_down[level](features, code))
         features = skips.pop()
         for level in reversed(range(len(self.up))):
             features = self.blocks_up[level](self.up[level](features).add_(skips[level]), code)
-        noise, log_error = self.tail(features).split(4, 1)
-        if deviation is not None:
-            noise, log_error = (
-                noise.contiguous() * deviation,
-                log_error.contiguous() + 2 * deviation.log(),
-            )
-        return image - from_quarters(noise), from_quarters(log_error)
+        outputs = self.tail(features).to(torch.float32, memory_format=torch.contiguous_format)
+        noise, log_error = outputs.split(4, 1)
+        if evidence is not None:
+            noise, log_error = noise * deviations[0], log_error.add(deviations[0].log(), alpha=2)
+        return image - from_blocks(noise, 2), from_blocks(log_error, 2)

@@ -7,12 +7,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.layers import (
+    CELL,
+    DETAILS,
     Block,
-    Head,
-    channels_last,
+    as_features,
     enlarged,
+    haar,
     halved,
-    in_quarters,
+    in_blocks,
     of_two_by_two,
 )
 from napari_noise2vst.networks.table import GRID
@@ -23,20 +25,21 @@ RINGS = ((-12, -5), (-4, -2), (-1, -1), (1, 1), (2, 4), (5, 12))
 MEANS = 3
 OTHER_SAMPLES = 2  # The candidates of a red, green or blue plane.
 COARSE_HALO = 8
-FEATURES = 32
+_FINE, _COARSE = 32, 48  # Its widths.
+FEATURES = _FINE + len(RINGS)
 _FULL_TRUST = 1.25  # Above 1, so that a sigmoid can reach the plane's own weight.
 _PLAINLY_DIFFERENT = 12.0  # In noise deviations.
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Weighted sums over the candidates, for each 2 x 2 block. Those of two axes add up."""
+    """Weighted sums over the candidates, for each cell. Those of two axes add up."""
 
-    differences: Tensor  # (N, MEANS, 4, h, w): from the plane, for the block's four pixels.
+    differences: Tensor  # (N, MEANS, 16, h, w): from the plane, for the cell's pixels.
     weights: Tensor  # (N, MEANS, 1, h, w)
     variance: Tensor  # (N, 1, h, w): of the first sum, were the planes' noise independent.
     shared: Tensor  # (N, 1, h, w): the first weight, times the share of noise that is not.
-    # (N, FEATURES, h / 2, w / 2): what the gate saw, such as a faint change. No two axes' add up.
+    # (N, FEATURES, h, w): what the gate saw, such as a faint change. No two axes' add up.
     features: Tensor | None
 
     @property
@@ -49,29 +52,25 @@ class Evidence:
 
     def part(self, rows: slice, columns: slice) -> "Evidence":
         """The evidence for a rectangle of pixels that starts on the grid."""
-
-        def cut(blocks: Tensor, side: int = 2) -> Tensor:
-            down, across = (
-                slice(one.start // side, -(-one.stop // GRID) * GRID // side)
-                for one in (rows, columns)
-            )
-            return blocks[..., down, across]
-
-        differences, weights, variance, shared = map(cut, self._sums)
-        features = None if self.features is None else cut(self.features, 4)
+        down, across = (
+            slice(one.start // CELL, -(-one.stop // GRID) * GRID // CELL) for one in (rows, columns)
+        )
+        features = None if self.features is None else self.features[..., down, across]
+        differences, weights, variance, shared = (one[..., down, across] for one in self._sums)
         return Evidence(differences, weights, variance, shared, features)
 
 
-def _finest(quarters: Tensor) -> Tensor:
-    """The chequered part of each 2 x 2 block, which holds noise and hardly any specimen."""
-    a, b, c, d = quarters.unbind(1)
-    return (a - b).sub_(c).add_(d).mul_(0.5)
+def _sums_and_chequers(cells: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the four 2 x 2 blocks of (N, 16, h, w) cells. A chequer holds little but noise."""
+    upper, lower = cells.unflatten(1, (2, 2, 2, 2)).unbind(2)
+    sums, steps = (one.unbind(3) for one in (upper + lower, upper - lower))
+    return torch.add(*sums).flatten(1, 2), torch.sub(*steps).flatten(1, 2).mul_(0.5)
 
 
 def as_candidates(differences: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
     """(N, rings, H, W) `differences` and `counts`, as a gate takes them."""
-    fewest = in_quarters(counts).amin((2, 3))
-    return (in_quarters(differences).flatten(2, 3) * (fewest > 0)[:, :, None]), fewest
+    fewest = in_blocks(counts).amin((2, 3))
+    return in_blocks(differences).flatten(2, 3) * (fewest > 0)[:, :, None], fewest
 
 
 def coarse_part(images: Tensor) -> Tensor:
@@ -90,64 +89,61 @@ class Gate(nn.Module):
 
     def __init__(self, rings: int) -> None:
         super().__init__()
-        self.structure = Head(8)
-        self.entry = nn.Conv2d(6 * rings + 8, FEATURES, 1)
-        self.fine = nn.Conv2d(FEATURES, FEATURES, 3, padding=1)
-        self.down = nn.Conv2d(FEATURES, FEATURES, 2, stride=2)
-        self.noise = nn.Conv2d(2 * rings + 1, FEATURES, 1, bias=False)
-        self.coarse = Block(FEATURES, (1, 3))
-        self.up = nn.ConvTranspose2d(FEATURES, FEATURES, 2, stride=2, bias=False)
-        self.merge = nn.Conv2d(FEATURES, FEATURES, 3, padding=1)
-        self.verdict = nn.Conv2d(FEATURES, MEANS * rings + 1, 1)
+        self.entry = nn.Conv2d(7 * rings + DETAILS, _FINE, 1)
+        self.fine = nn.Conv2d(_FINE, _FINE, 3, padding=1)
+        self.down = nn.Conv2d(_FINE, _COARSE, 2, stride=2)
+        self.wide = nn.Conv2d(3 * rings + 1, _COARSE, 1, bias=False)
+        self.coarse = Block(_COARSE, (1, 3))
+        self.up = nn.ConvTranspose2d(_COARSE, _FINE, 2, stride=2, bias=False)
+        self.merge = nn.Conv2d(_FINE, _FINE, 3, padding=1)
+        self.verdict = nn.Conv2d(_FINE, MEANS * rings + 1, 1)
 
-    def _examine(self, image: Tensor, differences: Tensor, counts: Tensor, code: Tensor) -> Tensor:
-        """The features of each 4 x 4 block."""
-        limit, own = _PLAINLY_DIFFERENT, _finest(in_quarters(image[:, 0]).flatten(1, 2))
+    def _examine(
+        self, image: Tensor, differences: Tensor, counts: Tensor, code: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The features of each cell, and by how much each candidate differs there."""
+        limit = _PLAINLY_DIFFERENT
+        _, own = _sums_and_chequers(in_blocks(image[:, 0]).flatten(1, 2))
         bounded, each = own.clamp(-4, 4), []
         # One candidate at a time stays in the processor's cache.
-        for quarters, count in zip(differences.unbind(1), counts.unbind(1), strict=True):
-            other = _finest(quarters).add_(own).clamp_(-4, 4)
-            parts = (quarters.square().sum(1), count, bounded * other, other.square().mul_(count))
-            each.append((in_quarters(quarters.sum(1)).flatten(1, 2), *map(halved, parts)))
-        coarse, energy, count, common, power = (
+        for cells in differences.unbind(1):
+            sums, other = _sums_and_chequers(cells)
+            other = (other + own).clamp_(-4, 4)
+            parts = (sums, sums.square(), cells.square(), bounded * other, other.square())
+            each.append((sums, *(part.sum(1) for part in parts)))
+        sums, light, blurred, energy, common, power = (
             torch.stack(part, 1) for part in zip(*each, strict=True)
         )
-        structure = self.structure(halved(image))
         seen = [
-            coarse.flatten(1, 2).mul_(0.25).clamp_(-limit, limit),
-            energy.mul_(0.25).log1p_().clamp_(max=8),
-            count.log1p_(),
+            sums.flatten(1, 2).mul_(0.25).clamp_(-limit, limit),
+            torch.cat([blurred, energy], 1).div_(CELL**2).log1p_().clamp_(max=8),
+            counts.log1p(),
+            torch.cat(haar(halved(image))[1], 1).clamp_(-limit, limit),
         ]
-        seen = [part.to(structure.dtype, memory_format=torch.channels_last) for part in seen]
-        features = self.entry(torch.cat([*seen, structure.clamp(-limit, limit)], 1)).relu_()
-        features = self.fine(features).relu_()
+        features = self.fine(self.entry(as_features(seen)).relu_()).relu_()
 
-        products = torch.cat([halved(bounded.square())[:, None], common, power], 1)
-        wide = self.down(features) + self.noise(channels_last(halved(products)))
-        features = self.up(self.coarse(wide.relu_(), code)).add_(features)
-        merged: Tensor = self.merge(features)
-        return merged.relu_()
+        light = light.div_(2 * CELL).clamp_(-limit, limit)
+        noise = [bounded.square().sum(1, keepdim=True), common, power * counts]
+        wide = self.wide(as_features([halved(torch.cat(noise, 1)).mul_(0.25), 2 * halved(light)]))
+        wide = self.coarse(wide.add_(self.down(features)).relu_(), code)
+        return self.merge(self.up(wide).add_(features)).relu_(), light
 
     def forward(self, image: Tensor, differences: Tensor, counts: Tensor, code: Tensor) -> Evidence:
-        """`differences` is (N, rings, 4, h, w): each candidate less `image`, in quarters.
+        """`differences` is (N, rings, 16, h, w): each candidate less `image`, by cells.
 
         `counts` is (N, rings, h, w): how many planes it holds. Where none, it differs by 0.
         """
-        features = self._examine(image, differences, counts, code)
+        features, light = self._examine(image, differences, counts, code)
         # The trust in each candidate for each mean, and then the share of noise that they share.
         verdict = self.verdict(features).to(torch.float32, memory_format=torch.contiguous_format)
         verdict = verdict.sigmoid_()
-        trusts = (_FULL_TRUST * verdict[:, :-1]).unflatten(1, (MEANS, -1)).unbind(2)
+        trusts = (_FULL_TRUST * verdict[:, :-1]).unflatten(1, (MEANS, -1))
+        weights = trusts * counts[:, None]
         sums = differences.new_zeros(len(image), MEANS, *differences.shape[2:])
-        totals, variance = torch.zeros_like(sums[:, :, 0]), torch.zeros_like(counts[:, :1])
-        for trust, count, quarters in zip(
-            trusts, counts.split(1, 1), differences.split(1, 1), strict=True
-        ):
-            trust = enlarged(trust, 2)
-            weights = trust * count
-            sums.addcmul_(weights[:, :, None], quarters)
-            totals += weights
-            variance.addcmul_(weights[:, :1], trust[:, :1])
-        shared = totals[:, :1] * enlarged(verdict[:, -1:], 2)
-        is_colour = len(trusts) == OTHER_SAMPLES  # A colour lends only through its weights.
-        return Evidence(sums, totals[:, :, None], variance, shared, None if is_colour else features)
+        for weight, cells in zip(weights.split(1, 2), differences.split(1, 1), strict=True):
+            sums.addcmul_(weight, cells)
+        totals = weights.sum(2, keepdim=True)
+        variance = (weights[:, 0] * trusts[:, 0]).sum(1, keepdim=True)
+        is_colour = counts.shape[1] == OTHER_SAMPLES  # A colour lends only through its weights.
+        saw = None if is_colour else torch.cat([features, as_features([light])], 1)
+        return Evidence(sums, totals, variance, totals[:, 0] * verdict[:, -1:], saw)

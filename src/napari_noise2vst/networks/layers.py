@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-CODE_SIZE, CELL = 32, 4
+CODE_SIZE, CELL, DETAILS = 32, 4, 6
 
 
 @cache
@@ -87,6 +87,13 @@ def over_pixels(cells: Tensor, like: Tensor) -> Tensor:
     return enlarged(cells, CELL)[..., : like.shape[-2], : like.shape[-1]]
 
 
+def as_enlarged(cells: Tensor) -> Tensor:
+    """The means that (N, rows, columns) `cells` have once they are interpolated over pixels."""
+    padded = F.pad(cells, (1, 1, 1, 1), mode="replicate")
+    rows = (padded[:, :-2] + padded[:, 2:]).add_(padded[:, 1:-1], alpha=6)
+    return (rows[..., :-2] + rows[..., 2:]).add_(rows[..., 1:-1], alpha=6).div_(64)
+
+
 def widened(cells: Tensor) -> Tensor:
     """The highest of each cell and the eight around it; torch's pooling is far slower."""
     for axis in (-1, -2):
@@ -149,50 +156,57 @@ def ramp(values: Tensor, ends: tuple[float, float]) -> Tensor:
     return ((values - ends[0]) / (ends[1] - ends[0])).clamp_(0, 1)
 
 
-def in_quarters(images: Tensor) -> Tensor:
-    """A view of (..., H, W) `images` as (..., 2, 2, H / 2, W / 2)."""
-    blocks: Tensor = images.unflatten(-1, (-1, 2)).unflatten(-3, (-1, 2))
+def in_blocks(images: Tensor, side: int = CELL) -> Tensor:
+    """A view of (..., H, W) `images` as (..., side, side, H / side, W / side)."""
+    blocks: Tensor = images.unflatten(-1, (-1, side)).unflatten(-3, (-1, side))
     return blocks.movedim((-3, -1), (-4, -3))
 
 
-def from_quarters(quarters: Tensor) -> Tensor:
-    """(N, 4, h, w) as float32 (N, 1, 2 h, 2 w): a pixel shuffle, but three times as fast."""
-    count, _, height, width = quarters.shape
-    images = quarters.new_empty(count, 1, 2 * height, 2 * width, dtype=torch.float32)
-    for n, quarter in enumerate(quarters.split(1, 1)):
-        images[:, :, n // 2 :: 2, n % 2 :: 2] = quarter
-    return images
+def from_blocks(blocks: Tensor, side: int = CELL) -> Tensor:
+    """(N, side * side, h, w) as (N, 1, H, W): a pixel shuffle, but several times as fast."""
+    columns: tuple[Tensor, ...] = blocks.unflatten(1, (side, side)).movedim(3, 1).unbind(3)
+    return torch.stack(columns, 4).flatten(3).flatten(1, 2)[:, None]
 
 
-class Head(nn.Conv2d):
-    """Of an image's 2 x 2 blocks, a convolution whose weights sum to zero: it sees no offset."""
+def repeated(cells: Tensor, side: int = CELL) -> Tensor:
+    """Each value `side` times along the last two axes."""
+    return torch.stack([torch.stack([cells] * side, -1).flatten(-2)] * side, -2).flatten(-3, -2)
 
-    def __init__(self, width: int) -> None:
-        super().__init__(4, width, 3)
 
-    def forward(self, input: Tensor, deviation: Tensor | None = None) -> Tensor:
-        """The features of (N, 1, H, W) `input`, in units of its noise's `deviation`."""
-        assert self.bias is not None
-        weight = self.weight - self.weight.mean((1, 2, 3), keepdim=True)
-        # F.pad's gradient adds in no fixed order on CUDA, and fits must repeat exactly.
-        padded = torch.cat([input[:, 0, :2], input[:, 0], input[:, 0, -2:]], 1)
-        padded = torch.cat([padded[..., :2], padded, padded[..., -2:]], 2)
-        padded = torch.stack([padded[:, n // 2 :: 2, n % 2 :: 2] for n in range(4)], 3)
-        padded = padded.permute(0, 3, 1, 2)
-        bias = self.bias if deviation is None else None
-        if torch.is_autocast_enabled("cpu") and padded.is_cpu:
-            # Only differences are small enough for reduced precision. torch would take another
-            # algorithm for small tiles, and its last bit changes how all later layers round.
-            with torch.autocast("cpu", enabled=False):
-                features = torch.mkldnn_convolution(padded, weight, bias, (0, 0), (1, 1), (1, 1), 1)
-            features = features.bfloat16()
-        else:
-            features = F.conv2d(padded, weight, bias)
-        if deviation is None:
-            return features
-        return features.mul_((1 / deviation).to(features.dtype)).add_(
-            self.bias[:, None, None].to(features.dtype)
-        )
+def haar(images: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """The means of the 2 x 2 blocks of (N, 1, H, W) `images`, and `DETAILS` planes of differences.
+
+    Those are free of any offset, and so small enough for reduced precision.
+    """
+    means = halved(images)
+    within = (in_blocks(images[:, 0], 2).contiguous().flatten(1, 2)) - means
+    return means, [within, *(means.diff(dim=n, append=means.narrow(n, -1, 1)) for n in (2, 3))]
+
+
+def as_features(parts: list[Tensor]) -> Tensor:
+    """Side by side, in the layout and the precision in which convolutions will take them."""
+    kind = parts[0].device.type
+    is_reduced = kind in ("cpu", "cuda") and torch.is_autocast_enabled(kind)
+    dtype = torch.bfloat16 if is_reduced else torch.float32
+    (count, _, height, width), first = parts[0].shape, 0
+    # A spare row: planes that lie a power of two apart would share the same lines of the cache.
+    shape = count, sum(part.shape[1] for part in parts), height + 1, width
+    together = parts[0].new_empty(shape, dtype=dtype)[:, :, :height]
+    for part in parts:
+        together[:, first : (first := first + part.shape[1])] = part
+    return channels_last(together)
+
+
+class Entry(nn.Conv2d):
+    """A convolution whose last inputs may be left out, and then count as 0."""
+
+    def __init__(self, inputs: int, width: int, side: int = 3) -> None:
+        super().__init__(inputs, width, side, padding=side // 2)
+
+    def of(self, parts: list[Tensor]) -> Tensor:
+        features = as_features(parts)
+        weight = self.weight[:, : features.shape[1]]
+        return F.conv2d(features, weight, self.bias, padding=self.padding)
 
 
 class Block(nn.Module):

@@ -164,8 +164,11 @@ def _box_mean(images: Tensor, radius: int) -> Tensor:
 
 def filled(images: Tensor, missing: Tensor) -> Tensor:
     """`missing` pixels replaced by the mean of the nearest others; far ones stay."""
-    if not has_any(missing):
-        return images
+    return filled_without_looking(images, missing) if has_any(missing) else images
+
+
+def filled_without_looking(images: Tensor, missing: Tensor) -> Tensor:
+    """As `filled`, and never waiting for a GPU."""
     present = (~missing).float()
     known = images.masked_fill(missing, 0)
     for radius in _FILL_RADII:
@@ -173,7 +176,7 @@ def filled(images: Tensor, missing: Tensor) -> Tensor:
         reached = missing & (share > 0)
         images = torch.where(reached, _box_mean(known, radius) / share, images)
         missing = missing & ~reached
-        if not missing.any():
+        if missing.is_cpu and not has_any(missing):
             break
     return images
 
@@ -189,7 +192,7 @@ def local_range(raw: Tensor, missing: Tensor) -> tuple[Tensor, Tensor]:
         images = pad_to_grid(overwritten(raw, missing, -sign * torch.inf))
         cells = extreme(extreme(images.unflatten(1, (-1, GRID)), 2).unflatten(2, (-1, GRID)), 3)
         cells = sign * widened(sign * cells).nan_to_num_(neginf=0)
-        repeated = cells.repeat_interleave(GRID, 2).repeat_interleave(GRID, 1)
-        return repeated[:, : raw.shape[1], : raw.shape[2]]
+        pixels = cells.repeat_interleave(GRID, 2).repeat_interleave(GRID, 1)
+        return pixels[:, : raw.shape[1], : raw.shape[2]]
 
     return nearby(-1, torch.amin), nearby(1, torch.amax)

@@ -46,19 +46,21 @@ def fine_profile(patches: NDArray[Any], masks: Masks, blocks: int = 1024) -> Noi
         return None
     step = _SIDE // 2 * max(1, round(math.sqrt(patches.size / blocks) / (_SIDE // 2)))
     values = sliding_window_view(patches, (_SIDE, _SIDE), (1, 2))[:, ::step, ::step]
-    values = values.reshape(-1, _SIDE**2).astype(np.float64)
-    is_masked = values >= values.max(1, keepdims=True).clip(masks.plateau)
-    if masks.padding is not None:
-        is_masked |= values == masks.padding
+    values = values.reshape(-1, _SIDE**2)
+    values = values.astype(np.promote_types(values.dtype, np.float32))
+    is_masked = values == (np.nan if masks.padding is None else masks.padding)
+    if (values >= masks.plateau).any():
+        is_masked |= values >= values.max(1, keepdims=True).clip(masks.plateau)
     with np.errstate(invalid="ignore"):
-        means = values.mean(1)
-    (known,) = np.nonzero(np.isfinite(means) & (is_masked.sum(1, np.uint8) < _SIDE))
+        means = np.einsum("ij->i", values, dtype=float) / _SIDE**2
+    masked = np.einsum("ij->i", is_masked.view(np.uint8))
+    (known,) = np.nonzero(np.isfinite(means) & (masked < _SIDE))
     if len(known) < _FEWEST_IN_ALL:
         return None
     order = known[np.argsort(means[known], kind="stable")]
     # NumPy would start threads of its own for this, which then spin beside torch's.
     transform, halves = _cosines()
-    spectra = torch.from_numpy((values := values[order]) - values[:, :1]) @ transform
+    spectra = torch.from_numpy((values := values[order]) - values[:, :1]).double() @ transform
     (fine, rough), means = (spectra.square_() @ halves).numpy().T, means[order]
     starts = np.array([group.start for group in groups_of(means)])
     sizes = np.diff(starts, append=len(means))

@@ -10,7 +10,16 @@ from napari_noise2vst.networks.table import DEFAULT, GRID, NETWORKS, RGB
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.run.windows import Tiler, Window, cuts
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.steps import blending, changes, flux, levelling, parts, shapes, significance
+from napari_noise2vst.steps import (
+    blending,
+    changes,
+    events,
+    flux,
+    levelling,
+    parts,
+    shapes,
+    significance,
+)
 from napari_noise2vst.survey import marks, registration
 
 # Along the shorter of T and Z. The farthest ring would triple the planes that must be at hand.
@@ -97,11 +106,14 @@ class Plan:
 
     @cached_property
     def blending(self) -> Tiler:
-        return self._within_the_plane((blending.HALO + changes.HALO) * bool(self.whole_axis))
+        return self._within_the_plane(
+            (blending.HALO + changes.HALO + events.REACH) * bool(self.whole_axis)
+        )
 
     @cached_property
     def restoring(self) -> Tiler:
-        halo = flux.HALO + shapes.HALO + significance.HALO + changes.HALO * len(self.series)
+        in_time = (changes.HALO + events.HALO) * len(self.series)
+        halo = flux.HALO + shapes.HALO + significance.HALO + in_time
         return replace(self._within_the_plane(halo + self.blending.halo["X"]), blocks=parts.BLOCKS)
 
     @cached_property

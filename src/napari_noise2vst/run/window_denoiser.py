@@ -89,12 +89,14 @@ class WindowDenoiser:
         runs = (list(alike) for _, alike in itertools.groupby(planes, kind))
         return [run[part.start : part.stop] for run in runs for part in cuts(range(len(run)), most)]
 
-    def _each(self, work: Callable[[Part], Done], parts: Sequence[Part]) -> list[Done]:
+    def _each(
+        self, work: Callable[[Part], Done], parts: Sequence[Part], on_the_host: bool = False
+    ) -> list[Done]:
         def unless_stopped(part: Part) -> Done:
             stop_if_signalled()
             return work(part)
 
-        return list((self._pool.map if self.on_cpu else map)(unless_stopped, parts))
+        return list((self._pool.map if self.on_cpu or on_the_host else map)(unless_stopped, parts))
 
     def _pipeline(self, plane: Plane, probe: NDArray[Any]) -> Pipeline:
         if plane not in self._pipelines:
@@ -105,14 +107,14 @@ class WindowDenoiser:
             self._pipelines[plane] = pipeline
         return self._pipelines[plane]
 
-    def _survey(self, plane: Plane, probe: NDArray[Any]) -> Pipeline:
+    def _survey(self, plane: Plane, probe: NDArray[Any]) -> None:
+        """On the host, so that no plane waits for a GPU."""
         pipeline = self._pipeline(plane, probe)
         if self.plan.series and plane not in self._landmarks:
-            _, working, absent = pipeline.stabiliser.upload(probe)
-            stabilised = pipeline.stabiliser.forward(working).cpu()
+            _, working, absent = pipeline.on_the_host.stabiliser.upload(probe)
+            stabilised = pipeline.on_the_host.stabiliser.forward(working)
             deviation = pipeline.transform.correlation.coarse_deviation
-            self._landmarks[plane] = landmarks_of(stabilised, absent.cpu(), deviation)
-        return pipeline
+            self._landmarks[plane] = landmarks_of(stabilised, absent, deviation)
 
     def _forget_all_but(self, window: Window) -> None:
         if window.read != self._place:
@@ -126,9 +128,7 @@ class WindowDenoiser:
         needed = [plane for plane in window.needed if plan.sample_of(plane) in self.fitted]
 
         def prepare(planes: list[Plane]) -> None:
-            for pipeline, run in itertools.groupby(
-                planes, lambda plane: self._survey(plane, parcel[plane].probe)
-            ):
+            for pipeline, run in itertools.groupby(planes, self._pipelines.__getitem__):
                 alike = list(run)
                 ready = pipeline.stabilise(np.stack([parcel[plane].repaired for plane in alike]))
                 for n, plane in enumerate(alike):
@@ -138,6 +138,7 @@ class WindowDenoiser:
                     self._ready[plane] = _Ready(own, present)
 
         new = [plane for plane in needed if plane not in self._ready]
+        self._each(lambda plane: self._survey(plane, parcel[plane].probe), new)
         self._each(prepare, self._in_parts(window, new, plan.sample_of))
 
     def _neighbours(self, plane: Plane, axis: str) -> list[Neighbour]:
@@ -183,7 +184,7 @@ class WindowDenoiser:
         usual, own = self.fitted[0].stabiliser, self._pipelines[planes[0]].stabiliser
         expected[:, :2] *= usual.unit / own.unit
         expected[:, 0] += (usual.origin - own.origin) / own.unit
-        return expected.to(self.device)
+        return expected
 
     def _whole(self, plane: Plane, parcel: Parcel) -> Stabilised:
         if not self.plan.series:
@@ -207,7 +208,7 @@ class WindowDenoiser:
             place,
             self._tiles(window, region),
             plan.outputs != ("result",),
-            None if expected is None else expected[..., *place],
+            None if expected is None else expected[..., *place].to(self.device),
         )
         outputs = pipeline.outputs(
             planes[:, *place], finished, bool(axes), plan.settings.strength, plan.outputs
@@ -216,7 +217,7 @@ class WindowDenoiser:
 
     def _by_the_whole(self, window: Window, parcel: Parcel, plane: Plane) -> dict[str, Tensor]:
         """Of a plane that the whole recording explains, which needs no network."""
-        plan, pipeline = self.plan, self._pipeline(plane, parcel[plane].probe)
+        plan, pipeline = self.plan, self._pipeline(plane, parcel[plane].probe).on_the_host
         planes = pipeline.stabilise(parcel[plane].repaired[None])[:, *window.inner]
         expected = self._expected([plane], parcel)
         assert expected is not None
@@ -226,7 +227,9 @@ class WindowDenoiser:
 
     def _at_once(self, window: Window, parcel: Parcel) -> Outputs:
         if all(parcel[plane].is_explained(window.inner) for plane in window.planes):
-            parts = self._each(partial(self._by_the_whole, window, parcel), window.planes)
+            parts = self._each(
+                partial(self._by_the_whole, window, parcel), window.planes, on_the_host=True
+            )
         else:
             self._prepare(window, parcel)
             colours = {plane: self._colours(plane, parcel) for plane in window.planes}

@@ -156,7 +156,7 @@ def find(
     `deviation` is the noise's on coarse scales.
     """
     parts = []
-    for core, wide in parts_of(denoised.shape, HALO):
+    for core, wide in parts_of(denoised, HALO):
         corner = place[0].start + wide[0].start, place[1].start + wide[1].start
         if plain := _in_a_part(
             noisy[wide], denoised[wide], weight[wide], neighbours, corner, deviation

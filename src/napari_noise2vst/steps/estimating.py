@@ -9,7 +9,7 @@ from torch import Tensor
 
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.networks.layers import from_quarters
+from napari_noise2vst.networks.layers import repeated
 from napari_noise2vst.noise.bad_pixels import has_any
 from napari_noise2vst.steps.colours import OtherColour, in_colour, of_other_colours
 from napari_noise2vst.steps.neighbours import Neighbour, of_neighbours
@@ -59,6 +59,6 @@ def estimate(
     outputs = [*denoiser.estimate(images, correlation, span, evidence, rgb, holes)]
     if near.axes:
         weights = reduce(add, (one.weights[:, 0] for one in weighed[: len(near.axes)]))
-        weights = from_quarters(weights.expand(-1, 4, -1, -1))[:, 0]
+        weights = repeated(weights[:, 0])
         outputs.append(weights[:, *within(tile.denoised, tile.weighed)])
     return [output[:, *within(tile.core, tile.denoised)] for output in outputs]

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from napari_noise2vst.networks.contract import pad_to_grid
 from napari_noise2vst.networks.gate import RINGS, as_candidates
-from napari_noise2vst.networks.layers import in_quarters
+from napari_noise2vst.networks.layers import CELL, cell_sums, in_blocks
 from napari_noise2vst.networks.table import GRID
 from napari_noise2vst.steps.parts import Rectangle
 from napari_noise2vst.steps.sparse import Windows
@@ -33,6 +33,21 @@ class Neighbour:
         elif (inside := windows.inside(self.noisy, *corner)) is not None:
             difference *= inside
         return difference if by.factor <= 1 else difference.mul_(_weight(by) ** 0.5)
+
+    def in_cells(self, own: Tensor, place: Rectangle) -> Tensor:
+        """Its sums over the cells of a plane's rectangle; the plane's `own` where it lacks any."""
+        by = self.registration
+        if by.down == by.right == 0 and self.present is None and _is_in_cells(place):
+            return cell_sums(self.noisy[place]).mul_(by.factor).add_(by.offset * CELL**2)
+        to, matched, present = _matched(self, place)
+        pixels = own.new_full([CELL * size for size in own.shape], torch.nan)
+        pixels[to] = matched.div_(present)
+        sums = cell_sums(pixels)
+        return sums.where(sums.isfinite(), own)
+
+
+def _is_in_cells(place: Rectangle) -> bool:
+    return not any((part.stop - part.start) % CELL for part in place)
 
 
 def _overlap(wanted: slice, shift: int, size: int) -> tuple[slice, slice]:
@@ -84,8 +99,8 @@ def of_neighbours(
     images: Tensor, neighbours: Sequence[Sequence[Neighbour]], place: Rectangle
 ) -> tuple[Tensor, Tensor]:
     """The gate's candidates for (N, H, W) `images`, which are the rectangle at `place`."""
-    height, width = (-(-size // GRID) * GRID // 2 for size in images.shape[1:])
-    differences = images.new_empty(len(images), len(RINGS), 4, height, width)
+    height, width = (-(-size // GRID) * GRID // CELL for size in images.shape[1:])
+    differences = images.new_empty(len(images), len(RINGS), CELL**2, height, width)
     counts = images.new_empty(len(images), len(RINGS), height, width)
     for at in np.ndindex(len(images), len(RINGS)):
         image, (first, last) = images[at[0]], RINGS[at[1]]
@@ -97,7 +112,7 @@ def of_neighbours(
         masks = [one.present[place] for one in ring if one.present is not None]
         if is_in_step and not masks:
             difference, counts[at] = _in_step(image, ring, place)
-            differences[at].unflatten(0, (2, 2)).copy_(in_quarters(pad_to_grid(difference)))
+            differences[at].unflatten(0, (CELL, CELL)).copy_(in_blocks(pad_to_grid(difference)))
             continue
         whole = _anyhow(image, ring, place)
         if is_in_step:  # To the last bit what a tile without the holes gets.

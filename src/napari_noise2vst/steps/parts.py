@@ -18,11 +18,11 @@ def within(inner: Rectangle, outer: Rectangle) -> Rectangle:
     return rows, columns
 
 
-def parts_of(shape: Sequence[int], halo: int) -> list[tuple[Rectangle, Rectangle]]:
+def parts_of(planes: Tensor, halo: int) -> list[tuple[Rectangle, Rectangle]]:
     """Each core, and that with its halo."""
     along, halo = [], -(-halo // BLOCKS) * BLOCKS
-    for size in shape:
-        count = -(-size // _LONGEST)
+    for size in planes.shape[-2:]:
+        count = -(-size // _LONGEST) if planes.is_cpu else 1  # A GPU is slow to start on each.
         step = -(-size // (count * BLOCKS)) * BLOCKS
         along.append(
             [
@@ -34,15 +34,15 @@ def parts_of(shape: Sequence[int], halo: int) -> list[tuple[Rectangle, Rectangle
 
 
 def in_parts(
-    step: Callable[[Rectangle], Sequence[Tensor]], shape: Sequence[int], halo: int
+    step: Callable[[Rectangle], Sequence[Tensor]], planes: Tensor, halo: int
 ) -> Sequence[Tensor]:
-    """The (N, H, W) images that `step` makes of any rectangle, for a plane of that `shape`."""
+    """The (N, H, W) images that `step` makes of any rectangle, for `planes` of that size."""
     wholes: list[Tensor] = []
-    for core, wide in (parts := parts_of(shape, halo)):
+    for core, wide in (parts := parts_of(planes, halo)):
         made = step(wide)
         if len(parts) == 1:
             return made
-        wholes = wholes or [one.new_empty(len(one), *shape) for one in made]
+        wholes = wholes or [one.new_empty(len(one), *planes.shape[1:]) for one in made]
         for whole, one in zip(wholes, made, strict=True):
             whole[:, *core] = one[:, *within(core, wide)]
     return wholes

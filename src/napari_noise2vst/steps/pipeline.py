@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.layers import ramp
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.model import Floats
-from napari_noise2vst.steps import blending, changes, flux, levelling, shapes, significance
+from napari_noise2vst.steps import blending, changes, events, flux, levelling, shapes, significance
 from napari_noise2vst.steps.estimating import Neighbourhood, Tile, estimate
 from napari_noise2vst.steps.parts import Rectangle, in_parts, within
 from napari_noise2vst.steps.stabilising import Stabilised, Stabiliser
@@ -45,6 +46,14 @@ class Pipeline:
 
     def __init__(self, transform: Transform, device: torch.device) -> None:
         self.transform, self.stabiliser = transform, Stabiliser(transform, device)
+
+    @cached_property
+    def _on_the_cpu(self) -> "Pipeline":
+        return Pipeline(self.transform, torch.device("cpu"))
+
+    @property
+    def on_the_host(self) -> "Pipeline":
+        return self if self.stabiliser.device.type == "cpu" else self._on_the_cpu
 
     def stabilise(self, planes: NDArray[Any]) -> Stabilised:
         """The first step. Its result is kept, since a plane is also the neighbour of others."""
@@ -97,13 +106,17 @@ class Pipeline:
 
     def _with_changes(
         self, noisy: Tensor, estimates: list[Tensor], near: Neighbourhood, region: Rectangle
-    ) -> list[tuple[int, changes.Changes]]:
+    ) -> list[tuple[int, changes.Changes | events.Events]]:
         """Give the `estimates` back what the neighbours averaged away. Returns that, by plane."""
         coarse, found = self.transform.correlation.coarse_deviation, []
         for along in near.axes if self.transform.is_guarded else ():
             for n, others in enumerate(along):
                 own, variance, weight = (one[n] for one in estimates)
-                if plain := changes.find(noisy[n], own, weight, others, region, coarse):
+                fine = changes.find(noisy[n], own, weight, others, region, coarse)
+                for plain in (
+                    *filter(None, [fine]),
+                    events.find(noisy[n], own, others, region, coarse),
+                ):
                     own += plain.missing(noisy[n] - own)
                     variance.add_(plain.variance(own), alpha=coarse**2).clamp_(max=1)
                     found.append((n, plain))
@@ -170,7 +183,7 @@ class Pipeline:
             return self._finished(planes[:, *part], own, keeps_near_light, needs_error)
 
         result, *errors = in_parts(
-            finished, planes.noisy.shape[1:], flux.HALO + shapes.HALO + significance.HALO
+            finished, planes.noisy, flux.HALO + shapes.HALO + significance.HALO
         )
         if recording is None:
             return Finished(result, *errors)

@@ -22,8 +22,8 @@ def _tents(device: torch.device) -> Tensor:
 def _around(numbered: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """(4, many): the entries at these places, and those after them along either axis and both."""
     width = numbered.shape[1]
-    steps = torch.tensor([0, 1, width, width + 1], device=rows.device)
-    return numbered.flatten()[rows * width + columns + steps[:, None]]
+    first = rows * width + columns
+    return numbered.flatten()[torch.stack([first + step for step in (0, 1, width, width + 1)])]
 
 
 def _numbered(mask: Tensor) -> Tensor:
@@ -54,7 +54,8 @@ class Windows:
             down, across = rows.clamp(0, height - 1), columns.clamp(0, width - 1)
             has_rows = (down == rows) & (self._rows < self._shape[0])
             has_columns = (across == columns) & (self._columns < self._shape[1])
-            is_whole = not ((~has_rows).any() or (~has_columns).any())
+            # To look would be to wait for a GPU.
+            is_whole = rows.is_cpu and bool(has_rows.all() and has_columns.all())
             inside = None if is_whole else (has_rows[:, None] * has_columns.float()).flatten(0, 1)
             self._indices[key] = (down[:, None] * width + across).flatten().int(), inside
         return self._indices[key]

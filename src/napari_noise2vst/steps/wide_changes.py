@@ -8,6 +8,7 @@ from torch import Tensor
 
 from napari_noise2vst.networks.layers import (
     CELL,
+    as_enlarged,
     cell_sums,
     enlarged,
     gaussian_matrix,
@@ -72,9 +73,9 @@ class WideChanges:
         z = (power / power.median().clamp(0.6, 1) - 1) / math.sqrt(
             2 / (len(frames) * passed[0] * math.sqrt(2))
         )
-        slow += _blurred(cells - slow)  # A second pass restores most of what was flattened.
+        slow += _blurred(cells - as_enlarged(slow))  # Again, for what the blur flattened.
         slow *= widened(ramp(z, _SIGNIFICANT))
-        slow += _lost_contrast(shown.add_(slow), cells.sub_(slow), deviation)
+        slow += _lost_contrast(shown.add_(slow), cells.sub_(as_enlarged(slow)), deviation)
         return cls(maps, amounts, slow.div_(CELL))
 
     def frames(self, which: slice) -> Tensor:
