@@ -24,7 +24,7 @@ from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.windows import Window, as_slice, cuts
 from napari_noise2vst.steps.colours import OtherColour
 from napari_noise2vst.steps.estimating import Neighbourhood, Tile
-from napari_noise2vst.steps.neighbours import Neighbour
+from napari_noise2vst.steps.neighbours import Helping, Neighbour
 from napari_noise2vst.steps.pipeline import Finished, Pipeline
 from napari_noise2vst.steps.stabilising import Stabilised
 from napari_noise2vst.support import memory
@@ -46,7 +46,7 @@ BySample = Mapping[int, Transform]  # Of the samples that are denoised; without 
 @dataclass(frozen=True)
 class _Ready:
     plane: Stabilised
-    present: Tensor | None
+    helping: Helping | None  # If it may help other planes.
 
 
 def _present(plane: Stabilised) -> Tensor | None:
@@ -133,9 +133,10 @@ class WindowDenoiser:
                 ready = pipeline.stabilise(np.stack([parcel[plane].repaired for plane in alike]))
                 for n, plane in enumerate(alike):
                     own = ready[n : n + 1]
-                    present = _present(own) if plan.series or plan.is_rgb else None
+                    helps = plan.series or plan.is_rgb
+                    helping = Helping.of(own.noisy[0], _present(own)) if helps else None
                     own = own.as_a_neighbour() if plan.series else own
-                    self._ready[plane] = _Ready(own, present)
+                    self._ready[plane] = _Ready(own, helping)
 
         new = [plane for plane in needed if plane not in self._ready]
         self._each(lambda plane: self._survey(plane, parcel[plane].probe), new)
@@ -151,8 +152,9 @@ class WindowDenoiser:
         }
         found = self._frames.registrations(plane, list(others.values()), self._landmarks)
         return [
-            Neighbour(distance, by, self._ready[other].plane.noisy[0], self._ready[other].present)
+            Neighbour(distance, by, helping)
             for (distance, other), by in zip(others.items(), found, strict=True)
+            if (helping := self._ready[other].helping)
         ]
 
     def _colours(self, plane: Plane, parcel: Parcel) -> list[OtherColour]:
@@ -161,13 +163,11 @@ class WindowDenoiser:
         for other in self.plan.reading.beside(plane, "S").values() if self.plan.is_rgb else ():
             probe = parcel[other].probe
             is_new = not any(np.array_equal(probe, one, equal_nan=True) for one, _ in seen)
-            if is_new and (ready := self._ready.get(other)):
+            if is_new and other in self._ready and (its_own := self._ready[other].helping):
                 seen.append((probe, self._pipelines[other].transform.noise))
                 own, its = (self._pipelines[one].stabiliser for one in (plane, other))
                 turn = own.sign * its.sign
-                colours.append(
-                    OtherColour(turn * ready.plane.noisy[0], ready.present, turn * its.span)
-                )
+                colours.append(OtherColour(turn * its_own.noisy, its_own.present, turn * its.span))
         return colours if len(seen) == table.RGB and is_a_picture(seen) else []
 
     def _tiles(self, window: Window, region: Window) -> list[Tile]:

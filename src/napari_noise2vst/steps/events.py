@@ -105,6 +105,8 @@ def find(
     `deviation` is the noise's on coarse scales.
     """
     own = cell_sums(denoised)
-    cells = torch.stack([cell_sums(noisy), *(one.in_cells(own, place) for one in neighbours)])
+    cells = torch.stack(
+        [cell_sums(noisy).sub_(own), *(one.less_in_cells(own, place) for one in neighbours)]
+    )
     courses = _onsets((0, *(one.distance for one in neighbours)), noisy.device)
-    return Events(_plain_share(torch.tensordot(courses / (CELL * deviation), cells.sub_(own), 1)))
+    return Events(_plain_share(torch.tensordot(courses / (CELL * deviation), cells, 1)))

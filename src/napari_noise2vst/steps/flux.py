@@ -46,7 +46,7 @@ def near_share(variance: Tensor, alone: Tensor | None, coarse_deviation: float) 
     mean = blurred_cells(mean**_POWER * pixels, _AROUND) / blurred_cells(pixels, _AROUND)
     above = mean.log_() / _POWER - math.log(_SURE * coarse_deviation**_BLOTCHY)
     share = above.div_(math.log(_UNSURE / _SURE)).clamp_(0, 1)
-    return share if alone is None else share.mul_((cell_sums(alone) / pixels).clamp_(min=_HELPED))
+    return share if alone is None else share.mul_(alone.clamp(min=_HELPED))
 
 
 def with_its_flux(

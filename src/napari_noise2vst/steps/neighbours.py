@@ -6,48 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import pad_to_grid
 from napari_noise2vst.networks.gate import RINGS, as_candidates
-from napari_noise2vst.networks.layers import CELL, cell_sums, in_blocks
+from napari_noise2vst.networks.layers import CELL, binomial, cell_sums, in_blocks
 from napari_noise2vst.networks.table import GRID
 from napari_noise2vst.steps.parts import Rectangle
 from napari_noise2vst.steps.sparse import Windows
 from napari_noise2vst.survey.registration import Registration
-
-
-@dataclass(frozen=True)
-class Neighbour:
-    distance: int
-    registration: Registration
-    noisy: Tensor  # Stabilised, over the whole window.
-    present: Tensor | None  # 1 or 0 for each pixel; None if all are.
-
-    def less(self, pixels: Tensor, windows: Windows, corner: tuple[int, int]) -> Tensor:
-        """Itself less these of a plane, from `corner` on, with at most unit noise; else 0."""
-        by = self.registration
-        corner = corner[0] + by.down, corner[1] + by.right
-        difference = windows.take(self.noisy, *corner).mul_(by.factor).add_(by.offset).sub_(pixels)
-        if self.present is not None:
-            difference *= windows.take(self.present, *corner)
-        elif (inside := windows.inside(self.noisy, *corner)) is not None:
-            difference *= inside
-        return difference if by.factor <= 1 else difference.mul_(_weight(by) ** 0.5)
-
-    def in_cells(self, own: Tensor, place: Rectangle) -> Tensor:
-        """Its sums over the cells of a plane's rectangle; the plane's `own` where it lacks any."""
-        by = self.registration
-        if by.down == by.right == 0 and self.present is None and _is_in_cells(place):
-            return cell_sums(self.noisy[place]).mul_(by.factor).add_(by.offset * CELL**2)
-        to, matched, present = _matched(self, place)
-        pixels = own.new_full([CELL * size for size in own.shape], torch.nan)
-        pixels[to] = matched.div_(present)
-        sums = cell_sums(pixels)
-        return sums.where(sums.isfinite(), own)
-
-
-def _is_in_cells(place: Rectangle) -> bool:
-    return not any((part.stop - part.start) % CELL for part in place)
 
 
 def _overlap(wanted: slice, shift: int, size: int) -> tuple[slice, slice]:
@@ -57,42 +24,95 @@ def _overlap(wanted: slice, shift: int, size: int) -> tuple[slice, slice]:
     return slice(first - shift - wanted.start, last - shift - wanted.start), slice(first, last)
 
 
-def _weight(registration: Registration) -> float:
-    return min(1.0, registration.factor**-2)  # Brightening a plane brightens its noise.
+@dataclass(frozen=True)
+class Helping:
+    """A stabilised plane over a whole window, ready to help others."""
+
+    noisy: Tensor
+    present: Tensor | None  # 1 or 0 for each pixel; None if all are.
+    cells: Tensor  # The sums of those that are whole.
+
+    @classmethod
+    def of(cls, noisy: Tensor, present: Tensor | None) -> "Helping":
+        height, width = (size // CELL for size in noisy.shape)
+        return cls(noisy, present, cell_sums(noisy)[:height, :width])
 
 
-def _matched(one: Neighbour, place: Rectangle) -> tuple[Rectangle, Tensor, Tensor | int]:
-    """The part of the rectangle that a neighbour covers, its pixels there, and which it has."""
-    by = one.registration
-    (rows, source_rows), (columns, source_columns) = map(
-        _overlap, place, (by.down, by.right), one.noisy.shape
-    )
-    pixels = (one.noisy[source_rows, source_columns] * by.factor).add_(by.offset)
-    present = 1 if one.present is None else one.present[source_rows, source_columns]
-    return (rows, columns), pixels, present
+@dataclass(frozen=True)
+class Neighbour:
+    distance: int
+    registration: Registration
+    plane: Helping
+
+    @property
+    def is_in_step(self) -> bool:
+        """Whether it has each pixel of the plane, in the same place."""
+        return self.registration.down == self.registration.right == 0 and self.plane.present is None
+
+    def over(self, place: Rectangle) -> tuple[Rectangle, Tensor, Tensor | float]:
+        """The part of a plane's rectangle that it covers, its pixels there, and which it has."""
+        by, noisy, present = self.registration, self.plane.noisy, self.plane.present
+        to, source = zip(*map(_overlap, place, (by.down, by.right), noisy.shape), strict=True)
+        return (to[0], to[1]), noisy[source], 1.0 if present is None else present[source]
+
+    def less(self, pixels: Tensor, windows: Windows, corner: tuple[int, int]) -> Tensor:
+        """Itself less these of a plane, from `corner` on, with at most unit noise; else 0."""
+        by, noisy, present = self.registration, self.plane.noisy, self.plane.present
+        corner = corner[0] + by.down, corner[1] + by.right
+        difference = windows.take(noisy, *corner).mul_(by.factor).add_(by.offset).sub_(pixels)
+        if present is not None:
+            difference *= windows.take(present, *corner)
+        elif (inside := windows.inside(noisy, *corner)) is not None:
+            difference *= inside
+        return difference if by.factor <= 1 else difference.div_(by.factor)
+
+    def less_in_cells(self, own: Tensor, place: Rectangle) -> Tensor:
+        """The same for sums over the cells of a plane's rectangle, which are `own` in the plane."""
+        by, cells = self.registration, tuple(slice(p.start // CELL, p.stop // CELL) for p in place)
+        if self.is_in_step:
+            sums = self.plane.cells[cells]
+        else:
+            to, pixels, present = self.over(place)
+            moved = own.new_full([part.stop - part.start for part in place], torch.nan)
+            moved[to] = pixels / present
+            sums = cell_sums(moved)[
+                : cells[0].stop - cells[0].start, : cells[1].stop - cells[1].start
+            ]
+        found, (height, width) = torch.zeros_like(own), sums.shape
+        whole = found[:height, :width].sub_(own[:height, :width]).add_(sums, alpha=by.factor)
+        whole.add_(by.offset * CELL**2).div_(max(1, by.factor)).nan_to_num_(0, 0, 0)
+        return found
 
 
-def _in_step(image: Tensor, ring: Sequence[Neighbour], place: Rectangle) -> tuple[Tensor, float]:
-    """The mean of planes that cover the rectangle less `image`, and how many they count for."""
-    count = sum(_weight(one.registration) for one in ring)
-    difference = (
-        sum(_weight(one.registration) * one.registration.offset for one in ring) / count - image
-    )
+def _blurred(image: Tensor) -> Tensor:
+    return binomial(F.pad(image[None], (1, 1, 1, 1), mode="replicate"), 1)[0]
+
+
+def _mean(image: Tensor, ring: Sequence[Neighbour], place: Rectangle) -> tuple[Tensor, Tensor]:
+    """Of a ring's planes, less `image`; and how many there are, at each pixel or (1, 1) at all.
+
+    The gate judges a plane's finest detail by that of its neighbours, so their noise must not be
+    brightened with them. Only their coarser part is.
+    """
+    is_even = all(one.is_in_step for one in ring)
+    total = torch.zeros_like(image)
+    count, offsets = image.new_zeros(2, *((1, 1) if is_even else image.shape))
+    brighter = total.clone() if any(one.registration.factor != 1 for one in ring) else None
     for one in ring:
-        difference.add_(
-            one.noisy[place], alpha=_weight(one.registration) * one.registration.factor / count
-        )
-    return difference, count
-
-
-def _anyhow(image: Tensor, ring: Sequence[Neighbour], place: Rectangle) -> tuple[Tensor, Tensor]:
-    """The same for planes that have moved, or lack pixels."""
-    total, count = image.new_zeros(2, *image.shape)
-    for one in ring:
-        (to, matched, present), weight = _matched(one, place), _weight(one.registration)
-        total[to].add_(matched.mul_(present), alpha=weight)
-        count[to].add_(present, alpha=weight)
-    return total.div_(count.clamp(min=1e-6)).sub_(image), count
+        (to, pixels, present), by = one.over(place), one.registration
+        pixels = pixels * present if isinstance(present, Tensor) else pixels
+        total[to].add_(pixels)
+        count[to].add_(present)
+        offsets[to].add_(present * by.offset)
+        if brighter is not None:
+            brighter[to].add_(pixels * (by.factor - 1))
+    some = count.clamp(min=1)
+    added = (
+        offsets / some
+        if brighter is None
+        else _blurred(brighter.add_(offsets)) / _blurred(count).clamp_(min=1e-3)
+    )
+    return total.div_(some).add_(added).sub_(image), count
 
 
 def of_neighbours(
@@ -104,24 +124,14 @@ def of_neighbours(
     counts = images.new_empty(len(images), len(RINGS), height, width)
     for at in np.ndindex(len(images), len(RINGS)):
         image, (first, last) = images[at[0]], RINGS[at[1]]
-        ring = [one for one in neighbours[at[0]] if first <= one.distance <= last]
-        if not ring:
+        if not (ring := [one for one in neighbours[at[0]] if first <= one.distance <= last]):
             differences[at] = counts[at] = 0
             continue
-        is_in_step = all(one.registration.down == one.registration.right == 0 for one in ring)
-        masks = [one.present[place] for one in ring if one.present is not None]
-        if is_in_step and not masks:
-            difference, counts[at] = _in_step(image, ring, place)
+        difference, count = _mean(image, ring, place)
+        if count.numel() == 1:
             differences[at].unflatten(0, (CELL, CELL)).copy_(in_blocks(pad_to_grid(difference)))
-            continue
-        whole = _anyhow(image, ring, place)
-        if is_in_step:  # To the last bit what a tile without the holes gets.
-            is_full = torch.stack(masks).amin(0) > 0
-            difference, count = _in_step(image, ring, place)
-            whole = (
-                torch.where(is_full, difference, whole[0]),
-                torch.where(is_full, count, whole[1]),
-            )
-        candidates = as_candidates(*(pad_to_grid(part)[None, None] for part in whole))
-        differences[at], counts[at] = (part[0, 0] for part in candidates)
+            counts[at] = count
+        else:
+            found = as_candidates(*(pad_to_grid(one)[None, None] for one in (difference, count)))
+            differences[at], counts[at] = (part[0, 0] for part in found)
     return differences, counts

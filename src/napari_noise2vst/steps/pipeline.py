@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_noise2vst.networks.contract import Denoiser
-from napari_noise2vst.networks.layers import ramp
+from napari_noise2vst.networks.layers import blurred_cells, cell_sums, ramp
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.model import Floats
 from napari_noise2vst.steps import blending, changes, events, flux, levelling, shapes, significance
@@ -20,9 +20,17 @@ from napari_noise2vst.steps.stabilising import Stabilised, Stabiliser
 from napari_noise2vst.vst.transform import Transform
 
 _ALONE = (1.0, 3.0)  # The neighbours' weight, up to which a plane is on its own.
+_AREA = 10.0  # In pixels.
 # In noise variances. With less unseen, real images have under 88% of their errors within twice
 # the uncertainty.
 _UNSEEN, _UNSEEN_IN_A_SERIES, _SURELY_SOMETHING = 0.0265, 0.0223, 0.0006
+
+
+def _alone(weight: Tensor) -> Tensor:
+    """From 0 to 1 for each cell: how little the neighbours helped over an area around it."""
+    cells = torch.cat([cell_sums(weight), cell_sums(torch.ones_like(weight[:1]))])
+    around = blurred_cells(cells, _AREA)
+    return 1 - ramp(around[:-1] / around[-1:], _ALONE)
 
 
 def _with_unseen_detail(squared: Tensor, noise: Tensor, is_in_a_series: bool) -> Tensor:
@@ -131,7 +139,7 @@ class Pipeline:
             self.transform,
             estimates,
         )
-        correlation, alone = transform.correlation, 1 - ramp(weight[0], _ALONE) if weight else None
+        correlation, alone = transform.correlation, _alone(weight[0]) if weight else None
         if transform.is_guarded:
             significance.give_back(planes.noisy, denoised, variance, correlation)
             noise = stabiliser.inverse(denoised, planes)[1].abs_()

@@ -15,6 +15,7 @@ from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.networks.layers import (
     add_blocks,
     binomial,
+    over_pixels,
     places_of,
     power_of,
     ramp,
@@ -138,8 +139,9 @@ def give_back(
     Where a plane was not `alone`, a spot or wave that lasts is known better than one plane
     could tell, and one that does not is a change.
     """
-    alone, before = denoised.new_ones(()) if alone is None else alone, denoised.clone()
-    if alone.amax().any():
+    before = denoised.clone()
+    if alone is None or alone.amax().any():
+        alone = denoised.new_ones(()) if alone is None else over_pixels(alone, denoised)
         coarse = correlation.coarse_deviation
         denoised.addcmul_(contrast.missing(noisy, before, variance, coarse), alone)
         for missing in (spots, waves):
