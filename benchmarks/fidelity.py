@@ -104,6 +104,7 @@ EFFECTS: dict[str, Callable[[Random], Planted]] = {
             ("Calcium event", 1, 100, 64, 8),
             ("FRAP", -1, 100, 24, 6),
             ("FRAP", -1, 500, 24, 3),
+            ("FRAP", -1, 100, 64, 5),
             ("FRAP", -1, 100, 120, 10),
         )
     },

@@ -106,9 +106,7 @@ class Plan:
 
     @cached_property
     def blending(self) -> Tiler:
-        return self._within_the_plane(
-            (blending.HALO + changes.HALO + events.REACH) * bool(self.whole_axis)
-        )
+        return self._within_the_plane((blending.HALO + changes.HALO) * bool(self.whole_axis))
 
     @cached_property
     def restoring(self) -> Tiler:

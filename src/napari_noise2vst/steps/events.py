@@ -6,7 +6,6 @@ many changes the network expects one more, and needs no help. Images are in nois
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -24,18 +23,21 @@ from napari_noise2vst.networks.layers import (
     halved,
     over_pixels,
     ramp,
+    repeated,
     widened,
 )
 from napari_noise2vst.steps.neighbours import Neighbour
 from napari_noise2vst.steps.parts import Rectangle
 
-# Of what is given back, and of that with the test.
-REACH, HALO = 64, 160
+HALO = 160
 _DECAYS = (1.5, 6.0)  # In frames.
 _AHEAD, _LASTS = 4, 2.4  # The frames before an onset that it may leak into; and in decay times.
 _PLAIN = (3.6, 4.2)
 _FLANK = (0.3, 0.7)  # Of the highest z nearby: how far the patch extends.
-_AROUND, _BY_CHANCE = 14.0, 1.6  # In pixels; and the mean square z that noise may have there.
+_AROUND, _BY_CHANCE = (
+    14.0,
+    1.2,
+)  # In pixels; and the mean square z that noise may have there.
 _ROUNDS = 4
 _BLUR_KEEPS = 70 / 256  # Of the noise's deviation.
 
@@ -57,56 +59,45 @@ def _onsets(times: tuple[int, ...], device: torch.device) -> Tensor:
         return F.normalize(torch.tensor(left, dtype=torch.float32), eps=1e-3).to(device)
 
 
-def _at_one_size(z: Tensor) -> Tensor:
+def _share(z: Tensor) -> Tensor:
+    """(1, rows, columns) from 0 to 1, given each cell's own z for each of the events."""
     squares = _blurred(z).square_().div_(_BLUR_KEEPS**2)
     both = torch.stack([squares.mean(0), torch.ones_like(squares[0])])
     power, count = blurred_cells(both, _AROUND) - blurred_cells(both, _AROUND / 2)
-    highest = squares.amax(0).sqrt_()
+    highest = squares.amax(0, keepdim=True).sqrt_()
     peak = widened(widened(highest))
+    # How much more than noise the places in a ring around it change.
     unrest = (power / (_BY_CHANCE * count + 1e-3)).clamp_(min=1)
     return ramp(peak / unrest, _PLAIN).mul_(ramp(highest / (peak + 1e-3), _FLANK))
 
 
-def _plain_share(z: Tensor) -> Tensor:
-    """From 0 to 1 for each cell, given the (events, rows, columns) `z` of each cell alone."""
-    height, width = z.shape[1:]
-    wide = _at_one_size(2 * halved(F.pad(z, (0, width % 2, 0, height % 2))))
-    return _at_one_size(z).clamp_(min=enlarged(wide, 2)[:height, :width])
+def _fitted(share: Tensor, removed: Tensor) -> Tensor:
+    """What was `removed` from the patches, blurred within them."""
+    weights, fitted = share / _blurred(share.square()).add_(0.02), torch.zeros_like(share)
+    for _ in range(_ROUNDS):  # Again, for what the blur flattened.
+        fitted.addcmul_(weights, _blurred(share * (removed - as_enlarged(fitted))))
+    return fitted
 
 
-@dataclass(frozen=True)
-class Events:
-    """Those under way in one plane."""
-
-    share: Tensor
-
-    def missing(self, removed: Tensor) -> Tensor:
-        """The part of what was `removed` that is such an event."""
-        share, means = self.share[None], cell_sums(removed)[None] / CELL**2
-        weights, fitted = share / _blurred(share.square()).add_(0.02), torch.zeros_like(share)
-        for _ in range(_ROUNDS):  # Again, for what the blur flattened.
-            fitted.addcmul_(weights, _blurred(share * (means - as_enlarged(fitted))))
-        return over_pixels(fitted[0], removed)
-
-    def variance(self, like: Tensor) -> Tensor:
-        """Of the white noise that comes back with it."""
-        return over_pixels(self.share * (_BLUR_KEEPS / CELL) ** 2, like)
-
-
-def find(
+def give_back(
     noisy: Tensor,
     denoised: Tensor,
+    variance: Tensor,
     neighbours: Sequence[Neighbour],
     place: Rectangle,
     deviation: float,
-) -> Events:
-    """In a plane, which is the rectangle at `place` of its `neighbours`.
+) -> None:
+    """Change a `denoised` plane and its predicted `variance` in place.
 
-    `deviation` is the noise's on coarse scales.
+    It is the rectangle at `place` of its `neighbours`. `deviation` is the noise's on coarse scales.
     """
-    own = cell_sums(denoised)
-    cells = torch.stack(
-        [cell_sums(noisy).sub_(own), *(one.less_in_cells(own, place) for one in neighbours)]
-    )
+    own, removed = cell_sums(denoised), cell_sums(noisy - denoised)
+    cells = torch.stack([removed, *(one.less_in_cells(own, place) for one in neighbours)])
     courses = _onsets((0, *(one.distance for one in neighbours)), noisy.device)
-    return Events(_plain_share(torch.tensordot(courses / (CELL * deviation), cells, 1)))
+    z, (height, width) = torch.tensordot(courses / (CELL * deviation), cells, 1), own.shape
+    removed, even = removed[None] / CELL**2, (0, width % 2, 0, height % 2)
+    wide = _fitted(_share(2 * halved(F.pad(z, even))), halved(F.pad(removed, even)))
+    wide, share = enlarged(wide, 2)[:, :height, :width], _share(z)
+    denoised += over_pixels(_fitted(share, removed - wide).add_(wide)[0], denoised)
+    its_noise = repeated(share[0] * (deviation * _BLUR_KEEPS / CELL) ** 2)
+    variance.add_(its_noise[: len(variance), : variance.shape[1]]).clamp_(max=1)

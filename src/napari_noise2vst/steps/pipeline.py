@@ -114,20 +114,17 @@ class Pipeline:
 
     def _with_changes(
         self, noisy: Tensor, estimates: list[Tensor], near: Neighbourhood, region: Rectangle
-    ) -> list[tuple[int, changes.Changes | events.Events]]:
+    ) -> list[tuple[int, changes.Changes]]:
         """Give the `estimates` back what the neighbours averaged away. Returns that, by plane."""
         coarse, found = self.transform.correlation.coarse_deviation, []
         for along in near.axes if self.transform.is_guarded else ():
             for n, others in enumerate(along):
                 own, variance, weight = (one[n] for one in estimates)
-                fine = changes.find(noisy[n], own, weight, others, region, coarse)
-                for plain in (
-                    *filter(None, [fine]),
-                    events.find(noisy[n], own, others, region, coarse),
-                ):
+                if plain := changes.find(noisy[n], own, weight, others, region, coarse):
                     own += plain.missing(noisy[n] - own)
-                    variance.add_(plain.variance(own), alpha=coarse**2).clamp_(max=1)
+                    variance.add_(plain.variance(own), alpha=coarse**2)
                     found.append((n, plain))
+                events.give_back(noisy[n], own, variance, others, region, coarse)
         return found
 
     def _finished(
