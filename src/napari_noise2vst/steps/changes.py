@@ -26,7 +26,7 @@ HALO = 32
 _SIGNIFICANT = (2.8, 3.8)  # In deviations, of a projection's variance.
 # How many frames each way a smooth course is fitted to, and the neighbours' weight from which
 # their mean cannot follow what that course leaves.
-_TIME_SCALES = ((3, (2.0, 4.0)), (12, (7.0, 11.0)))
+_TIME_SCALES = ((3, (1.7, 3.4)), (12, (7.0, 11.0)))
 # Each shape's energy in noise variances, with less than which no change could be plain. The detail
 # of a spot is faintest just when it goes dark.
 _FAINTEST = ((5.0, 10.0), (5.0, 10.0), (1.5, 3.0))

@@ -23,7 +23,6 @@ _AROUND, _POWER = 7.0, 4  # The variance is a mean over this width, in which one
 # Predicted variances: that on an empty background, and that on a barely visible nucleus.
 _SURE, _UNSURE = 0.003, 0.012
 _BLOTCHY = 4.5  # They grow with this power of the noise's coarse deviation.
-_HELPED = 0.3  # The least share in a series. Less would flatten transients.
 _ROOM = 0.05  # Deviations to the nearest limit. Where there is no light, none can be taken.
 
 
@@ -35,7 +34,7 @@ def _rate(flux: Tensor, shares: Tensor, width: float) -> Tensor:
 def near_share(variance: Tensor, alone: Tensor | None, coarse_deviation: float) -> Tensor:
     """From 0 to 1 for each cell, given the predicted `variance` over the noise's.
 
-    The light of one plane is noisy, so it counts less where the plane was not `alone`.
+    The light of one plane is noisy, so it counts only as far as the plane was `alone`.
     """
     rows, columns = (
         (size - torch.arange(0, size, CELL, device=variance.device)).clamp(max=CELL)
@@ -46,7 +45,7 @@ def near_share(variance: Tensor, alone: Tensor | None, coarse_deviation: float) 
     mean = blurred_cells(mean**_POWER * pixels, _AROUND) / blurred_cells(pixels, _AROUND)
     above = mean.log_() / _POWER - math.log(_SURE * coarse_deviation**_BLOTCHY)
     share = above.div_(math.log(_UNSURE / _SURE)).clamp_(0, 1)
-    return share if alone is None else share.mul_(alone.clamp(min=_HELPED))
+    return share if alone is None else share.mul_(alone)
 
 
 def with_its_flux(
