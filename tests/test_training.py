@@ -14,7 +14,8 @@ TRAINING = Path(__file__).parents[1] / "training"
 
 
 def train(output, *options):
-    sizes = ["--steps", "6", "--save-every", "3", "--scenes", "1", "--pool", "2", "--float32"]
+    sizes = ["--steps", "10", "--save-every", "5", "--scenes", "1", "--pool", "2", "--batch", "2"]
+    sizes += ["--float32", "--device", "cpu"]
     subprocess.run(
         [sys.executable, TRAINING / "train.py", "--output", output, *sizes, *options], check=True
     )
@@ -26,11 +27,11 @@ def test_training_repeats_from_its_seed_and_resumes_where_it_stopped(
 ):
     monkeypatch.setenv("NOISE2VST_WEIGHTS", str(random_weights))
     whole = train(tmp_path / "whole.safetensors")
-    first = train(tmp_path / "parts.safetensors", "--until", "3")
+    first = train(tmp_path / "parts.safetensors", "--until", "5")
     resumed = train(tmp_path / "parts.safetensors")
     BuiltinNetwork().load_state_dict(whole)
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
-    for part in ("gate.verdict", "colour_gate.verdict", "changes", "tail"):
+    for part in ("gate.verdict", "colour_gate.verdict", "hints", "tail"):
         assert not torch.equal(first[f"{part}.weight"], whole[f"{part}.weight"])
 
 
@@ -38,12 +39,19 @@ PLANTING = """
 import torch, effects
 
 torch.manual_seed(0)
-source, sizes = effects.Effects(16), []
-for _ in range(200):
-    planted, measurements = source.drawn(1, 0, 128, torch.zeros(4))
-    if measurements.flatten(1).any(1).sum() == 1 and measurements[0].norm() > 0.999:
-        sizes.append(abs(float((planted[0] * measurements[0]).sum())))
+source, lags = effects.Effects(16), torch.zeros(300, 4)
+distance = (torch.arange(28) - 14).expand(300, 1, -1)
+planted, measured = source.in_planes(128, lags)
+lengths = measured.weights.flatten(2).norm(dim=2)
+alone = ((lengths > 0).sum(1) == 1) & (lengths[:, 0] > 0.999)
+sizes = (planted * measured.weights)[alone].sum((1, 2, 3)).abs()
 assert len(sizes) > 5 and 4.4 < min(sizes) < 7 < max(sizes) < 16.1, sizes
+
+# In a series, only what changes is measured as the raw frame has it.
+planted, measured = source.in_series(88, lags, distance, torch.ones_like(distance).bool())
+changes, follows = planted.diff(dim=1).abs().amax((1, 2, 3)) > 1e-3, measured.follows_raw.any(1)
+assert follows.any() and (planted.flatten(1).any(1) & ~changes).any()
+assert not (follows & ~changes).any()
 """
 
 

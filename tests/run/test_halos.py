@@ -16,12 +16,13 @@ from napari_noise2vst.steps import (
     blending,
     changes,
     contrast,
+    events,
     flux,
     levelling,
     shapes,
     significance,
 )
-from napari_noise2vst.steps.neighbours import Neighbour, of_neighbours
+from napari_noise2vst.steps.neighbours import Helping, Neighbour, of_neighbours
 from napari_noise2vst.steps.pipeline import Pipeline
 from napari_noise2vst.survey import registration
 from napari_noise2vst.survey.registration import Registration
@@ -76,11 +77,26 @@ def test_bad_pixels(vst, beyond):
     assert_needs_its_halo(lambda raw: pipeline.stabilise(raw.numpy()).noisy, bad_pixels.HALO, image)
 
 
+def in_step(frames):
+    return [Neighbour(n, Registration(), Helping.of(one, None)) for n, one in enumerate(frames, 1)]
+
+
+def test_events():
+    def step(frames):
+        denoised, whole = 0 * frames[0], (slice(0, 64), slice(0, frames.shape[2]))
+        events.give_back(frames[0], denoised, 0 * denoised, in_step(frames[1:]), whole, 1)
+        return denoised
+
+    frames = torch.randn(13, 64, 384, generator=torch.Generator().manual_seed(1))
+    for left, size, height in ((120, 10, 0.5), (160, 24, 0.2), (248, 20, 0.3)):
+        frames[:3, 20 : 20 + size, left : left + size] += height
+    assert_needs_its_halo(step, events.HALO, frames, cut=256)
+
+
 def test_changes():
     def step(scene, frames):
         denoised, whole = scene[0], (slice(0, 64), slice(0, scene.shape[2]))
-        others = [Neighbour(n, Registration(), one, None) for n, one in enumerate(frames[1:], 1)]
-        plain = changes.find(frames[0], denoised, 0 * denoised + 9, others, whole, 1)
+        plain = changes.find(frames[0], denoised, 0 * denoised + 12, in_step(frames[1:]), whole, 1)
         return plain.missing(frames[0] - denoised)
 
     frames = torch.randn(9, 64, 256, generator=torch.Generator().manual_seed(1))
@@ -125,8 +141,10 @@ def test_the_farthest_shift():
 
     def step(image, other):
         whole = (slice(0, 64), slice(0, image.shape[2]))
-        differences, _ = of_neighbours(image, [[Neighbour(1, found, other[0], None)]], whole)
-        return torch.pixel_shuffle(differences.sum(1), 2)
+        differences, _ = of_neighbours(
+            image, [[Neighbour(1, found, Helping.of(other[0], None))]], whole
+        )
+        return torch.pixel_shuffle(differences.sum(1), 4)
 
     assert_needs_its_halo(step, registration.FARTHEST, NOISE, moved + OTHER)
 
@@ -138,7 +156,10 @@ def halo_read():
 @pytest.mark.parametrize(
     ("home", "name"),
     [
-        *((step, "HALO") for step in (changes, flux, significance, shapes, levelling, bad_pixels)),
+        *(
+            (step, "HALO")
+            for step in (changes, events, flux, significance, shapes, levelling, bad_pixels)
+        ),
         (plan, "COARSE_HALO"),
         (registration, "FARTHEST"),
     ],

@@ -159,8 +159,9 @@ def test_fibres_are_not_drawn_out_into_lines(monkeypatch):
 @pytest.mark.parametrize(
     ("effect", "least"),
     [
-        ("FRAP, decay of 6 in 24 frames", 45),
-        ("Calcium event, decay of 4 in 24 frames", 80),
+        ("FRAP of 100 pixels, decay of 6 in 24 frames", 85),
+        ("FRAP of 500 pixels, decay of 3 in 24 frames", 75),
+        ("Calcium event of 100 pixels, decay of 4 in 24 frames", 90),
         ("Position, for 6 of 24 frames", 85),
     ],
 )

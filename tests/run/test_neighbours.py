@@ -166,3 +166,11 @@ def test_the_published_network_stays_plane_by_plane(published_ffdnet):
 def test_motion_and_flicker_that_the_raw_frames_show_are_kept(kind, memory, seed):
     share, error = changes.kept(kind, 3, memory, seed=seed)
     assert share > 85 and error < 1.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_dim_frame_among_bright_ones_gets_no_texture_from_its_noise(seed):
+    scene = np.tile(np.linspace(0, 8, 128), (9, 128, 1))
+    scene[4] /= 2
+    result = n2v.denoise(np.random.default_rng(seed).poisson(20 + scene), axes="TYX")
+    assert np.diff(result[4], axis=0).std() < 0.012 * 20**0.5

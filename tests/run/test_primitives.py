@@ -25,7 +25,10 @@ def test_enlarging_widening_and_shuffling(seed, height, width, factor):
     enlarged = F.interpolate(images, scale_factor=factor, mode="bilinear")
     torch.testing.assert_close(layers.enlarged(images, factor), enlarged)
     assert layers.widened(images).equal(F.max_pool2d(images, 3, 1, 1))
-    assert layers.from_quarters(images).equal(F.pixel_shuffle(images, 2))
+    assert layers.from_blocks(images, 2).equal(F.pixel_shuffle(images, 2))
+    assert layers.repeated(images, factor).equal(F.interpolate(images, scale_factor=factor))
+    means = F.avg_pool2d(layers.enlarged(images[0], layers.CELL), layers.CELL)
+    torch.testing.assert_close(layers.as_enlarged(images[0]), means)
 
 
 @settings(max_examples=20)

@@ -14,7 +14,7 @@ from napari_noise2vst.networks.table import NETWORKS
 from napari_noise2vst.noise.estimate import estimate_noise
 from napari_noise2vst.steps.colours import OtherColour
 from napari_noise2vst.steps.estimating import Neighbourhood, Tile
-from napari_noise2vst.steps.neighbours import Neighbour
+from napari_noise2vst.steps.neighbours import Helping, Neighbour
 from napari_noise2vst.steps.pipeline import Pipeline
 from napari_noise2vst.survey.registration import Registration
 from napari_noise2vst.vst import paper
@@ -58,7 +58,7 @@ def test_denoising_stays_on_the_device(dataless, vst, bayer, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "any", lambda _: True)  # Takes every branch that waits.
     planes = pipeline.stabilise(noisy_stack(2, size=37))
     beside = [
-        Neighbour(1, Registration(2, -3), planes.noisy[0], present)
+        Neighbour(1, Registration(2, -3), Helping.of(planes.noisy[0], present))
         for present in (None, planes.noisy[1])
     ]
     colours = [OtherColour(planes.noisy[0], None, pipeline.stabiliser.span)]

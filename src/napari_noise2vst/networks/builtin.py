@@ -98,13 +98,13 @@ class BuiltinNetwork(nn.Module):
             if evidence is not None:
                 parts = [part / deviations[level] for part in parts]
                 parts += [deviations[level].log(), change][: 1 if level else 2]
-            features = head.of(parts)
+            features = head(*parts)
             if level:
                 features += self.down[level - 1](skips[-1])
             elif missing is not None:
                 features += self.holes(as_features([_quarters(missing)]))
             if level == 1 and evidence is not None:
-                features += self.hints.of(hints)
+                features += self.hints(*hints)
             skips.append(self.blocks_down[level](features, code))
         features = skips.pop()
         for level in reversed(range(len(self.up))):

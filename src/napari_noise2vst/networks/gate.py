@@ -1,6 +1,7 @@
 """The part of the built-in network that decides how far a plane's neighbours agree with it."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 from torch import Tensor, nn
@@ -60,6 +61,13 @@ class Evidence:
         return Evidence(differences, weights, variance, shared, features)
 
 
+def _summed(parts: Tensor, axis: int = 1) -> Tensor:
+    """In one order at any size, unlike torch's sum: its last bit changes how later layers round."""
+    while parts.shape[axis] % 2 == 0:
+        parts = torch.add(*parts.chunk(2, axis))
+    return reduce(torch.add, parts.split(1, axis))
+
+
 def _sums_and_chequers(cells: Tensor) -> tuple[Tensor, Tensor]:
     """Of the four 2 x 2 blocks of (N, 16, h, w) cells. A chequer holds little but noise."""
     upper, lower = cells.unflatten(1, (2, 2, 2, 2)).unbind(2)
@@ -110,12 +118,12 @@ class Gate(nn.Module):
             sums, other = _sums_and_chequers(cells)
             other = (other + own).clamp_(-4, 4)
             parts = (sums, sums.square(), cells.square(), bounded * other, other.square())
-            each.append((sums, *(part.sum(1) for part in parts)))
+            each.append((sums, *map(_summed, parts)))
         sums, light, blurred, energy, common, power = (
-            torch.stack(part, 1) for part in zip(*each, strict=True)
+            torch.cat(part, 1) for part in zip(*each, strict=True)
         )
         seen = [
-            sums.flatten(1, 2).mul_(0.25).clamp_(-limit, limit),
+            sums.mul_(0.25).clamp_(-limit, limit),
             torch.cat([blurred, energy], 1).div_(CELL**2).log1p_().clamp_(max=8),
             counts.log1p(),
             torch.cat(haar(halved(image))[1], 1).clamp_(-limit, limit),
@@ -123,7 +131,7 @@ class Gate(nn.Module):
         features = self.fine(self.entry(as_features(seen)).relu_()).relu_()
 
         light = light.div_(2 * CELL).clamp_(-limit, limit)
-        noise = [bounded.square().sum(1, keepdim=True), common, power * counts]
+        noise = [_summed(bounded.square()), common, power * counts]
         wide = self.wide(as_features([halved(torch.cat(noise, 1)).mul_(0.25), 2 * halved(light)]))
         wide = self.coarse(wide.add_(self.down(features)).relu_(), code)
         return self.merge(self.up(wide).add_(features)).relu_(), light
@@ -142,8 +150,8 @@ class Gate(nn.Module):
         sums = differences.new_zeros(len(image), MEANS, *differences.shape[2:])
         for weight, cells in zip(weights.split(1, 2), differences.split(1, 1), strict=True):
             sums.addcmul_(weight, cells)
-        totals = weights.sum(2, keepdim=True)
-        variance = (weights[:, 0] * trusts[:, 0]).sum(1, keepdim=True)
+        totals = _summed(weights, 2)
+        variance = _summed(weights[:, 0] * trusts[:, 0])
         is_colour = counts.shape[1] == OTHER_SAMPLES  # A colour lends only through its weights.
         saw = None if is_colour else torch.cat([features, as_features([light])], 1)
         return Evidence(sums, totals, variance, totals[:, 0] * verdict[:, -1:], saw)

@@ -1,6 +1,6 @@
 """Layers and small operations on images that the networks and the steps share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, reduce
 
 import numpy as np
@@ -183,7 +183,7 @@ def haar(images: Tensor) -> tuple[Tensor, list[Tensor]]:
     return means, [within, *(means.diff(dim=n, append=means.narrow(n, -1, 1)) for n in (2, 3))]
 
 
-def as_features(parts: list[Tensor]) -> Tensor:
+def as_features(parts: Sequence[Tensor]) -> Tensor:
     """Side by side, in the layout and the precision in which convolutions will take them."""
     kind = parts[0].device.type
     is_reduced = kind in ("cpu", "cuda") and torch.is_autocast_enabled(kind)
@@ -203,7 +203,7 @@ class Entry(nn.Conv2d):
     def __init__(self, inputs: int, width: int, side: int = 3) -> None:
         super().__init__(inputs, width, side, padding=side // 2)
 
-    def of(self, parts: list[Tensor]) -> Tensor:
+    def forward(self, *parts: Tensor) -> Tensor:  # type: ignore[override]
         features = as_features(parts)
         weight = self.weight[:, : features.shape[1]]
         return F.conv2d(features, weight, self.bias, padding=self.padding)

@@ -29,7 +29,7 @@ from napari_noise2vst.networks.layers import (
 from napari_noise2vst.steps.neighbours import Neighbour
 from napari_noise2vst.steps.parts import Rectangle
 
-HALO = 160
+HALO = 128
 _DECAYS = (1.5, 6.0)  # In frames.
 _AHEAD, _LASTS = 4, 2.4  # The frames before an onset that it may leak into; and in decay times.
 _PLAIN = (3.6, 4.2)

@@ -131,21 +131,18 @@ class Pipeline:
         self, planes: Stabilised, estimates: list[Tensor], keeps_near_light: bool, needs_error: bool
     ) -> list[Tensor]:
         """The fields of `Finished`, once all that is plain in each plane is given back."""
-        stabiliser, transform, (denoised, variance, *weight) = (
-            self.stabiliser,
-            self.transform,
-            estimates,
-        )
-        correlation, alone = transform.correlation, _alone(weight[0]) if weight else None
-        if transform.is_guarded:
+        stabiliser, transform = self.stabiliser, self.transform
+        denoised, variance, *weight = estimates
+        if not transform.is_guarded:
+            result, deviation = expected, _ = stabiliser.inverse(denoised, 0 * variance, planes)
+        else:
+            correlation, alone = transform.correlation, _alone(weight[0]) if weight else None
             significance.give_back(planes.noisy, denoised, variance, correlation)
-            noise = stabiliser.inverse(denoised, planes)[1].abs_()
+            noise = stabiliser.inverse(denoised, variance, planes)[1].abs_()
             shapes.give_back(planes.noisy, denoised, variance, alone, noise, correlation)
-        result, deviation = expected, _ = stabiliser.inverse(denoised, planes)
-        if transform.is_guarded:
-            share = keeps_near_light and flux.near_share(
-                variance, alone, correlation.coarse_deviation
-            )
+            expected, deviation = stabiliser.inverse(denoised, variance, planes)
+            coarse = correlation.coarse_deviation
+            share = keeps_near_light and flux.near_share(variance, alone, coarse)
             result = flux.kept(planes, expected, deviation, share, bool(transform.noise.bayer))
         if not needs_error:
             return [result]
@@ -170,21 +167,17 @@ class Pipeline:
 
         `recording` is what a whole one expects of that region, as `Shared.frame` gives it.
         """
-        whole, planes, coarse = (
-            planes,
-            planes[:, *region],
-            self.transform.correlation.coarse_deviation,
-        )
-        estimates = self._estimated(whole, denoiser, near, region, tiles)
+        estimates = self._estimated(planes, denoiser, near, region, tiles)
+        planes, coarse = planes[:, *region], self.transform.correlation.coarse_deviation
         changing = self._with_changes(planes.noisy, estimates, near, region)
         # A colour network is chosen for the paper's figures, which colour noise would spoil.
-        keeps_near_light, needs_error = (
-            denoiser.row.samples == 1,
-            needs_error or recording is not None,
-        )
+        keeps_near_light = denoiser.row.samples == 1
+        needs_error = needs_error or recording is not None
 
         def finished(part: Rectangle) -> list[Tensor]:
-            own = [one[:, *part].clone() for one in estimates]
+            own = [one[:, *part] for one in estimates]
+            if own[0].shape != estimates[0].shape:  # Other parts overlap it.
+                own = [one.clone() for one in own]
             return self._finished(planes[:, *part], own, keeps_near_light, needs_error)
 
         result, *errors = in_parts(

@@ -8,10 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from napari_noise2vst.networks.layers import places_of, ramp
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.vst.spline import Lookup, interpolate
 from napari_noise2vst.vst.transform import Transform
 
+_NEARLY_RAW = (0.5, 1.0)  # Predicted variances.
 _EXTREME = 1e6  # Spans beyond the fitted range; keeps float32 arithmetic finite.
 
 
@@ -59,6 +61,7 @@ class Stabiliser:
         way_back = self._tensor(values[:: self.sign]), self._tensor(targets[:: self.sign])
         self.forward = Lookup(self._tensor(knots), self._tensor(values))
         self._way_back = Lookup(*way_back)
+        self._bias = way_back[0], self._tensor(transform.bias[:: self.sign] / self.unit)
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(np.array(array, np.float32, order="C")).to(self.device)
@@ -83,10 +86,23 @@ class Stabiliser:
         """As the network is shown them."""
         return bad_pixels.filled(bad_pixels.overwritten(noisy, missing, self.span[0]), missing)
 
-    def inverse(self, denoised: Tensor, planes: Stabilised) -> tuple[Tensor, Tensor]:
-        """In working coordinates, the intensities and their noise's deviation, up to its sign."""
+    def inverse(
+        self, denoised: Tensor, variance: Tensor, planes: Stabilised
+    ) -> tuple[Tensor, Tensor]:
+        """In working coordinates, the intensities and their noise's deviation, up to its sign.
+
+        The bias comes of removing noise, so a pixel whose `variance` is the noise's own has none.
+        """
+        values = self._unlevelled(denoised, planes)
+        expected, slope = self._way_back.with_slope(values)
+        noisy = places_of(variance, _NEARLY_RAW[0])
+        expected[noisy] -= ramp(variance[noisy], _NEARLY_RAW) * interpolate(
+            values[noisy], *self._bias
+        )
+        return expected, slope.mul_(planes.levelling[..., 0]) if planes.levelling.numel() else slope
+
+    def _unlevelled(self, denoised: Tensor, planes: Stabilised) -> Tensor:
         if not planes.levelling.numel():
-            return self._way_back.with_slope(denoised)
+            return denoised
         scale, offset = planes.levelling.unbind(3)
-        expected, slope = self._way_back.with_slope(offset.addcmul(scale, denoised))
-        return expected, slope.mul_(scale)
+        return offset.addcmul(scale, denoised)
