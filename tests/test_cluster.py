@@ -13,7 +13,7 @@ from napari_noise2vst.run import cluster as waiting
 from scenes import noisy_cells
 
 distributed = pytest.importorskip("distributed")
-SERIES = np.stack([noisy_cells(seed=seed)[0] for seed in range(128)])
+SERIES = np.stack([noisy_cells(seed=seed)[0] for seed in range(64)])
 
 
 @pytest.fixture(scope="module")

@@ -72,6 +72,7 @@ def test_what_happens_once_stays_in_its_frame():
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(plan, "_BLOCK", 48)
+    monkeypatch.setattr(plan, "_ONE_BLOCK", 48)
     monkeypatch.setattr(plan, "_TILE", 64)
 
 
@@ -166,3 +167,10 @@ def test_only_the_frames_of_an_event_get_neighbours_however_they_are_cut(
     np.testing.assert_allclose(n2v.denoise(noisy, vst, axes="TYX"), together[0], atol=0.01)
     assert 1 <= sum(denoised_frames) < 40
     np.testing.assert_allclose(n2v.uncertainty(noisy, vst, axes="TYX"), together[1], atol=0.01)
+
+
+def test_the_ground_of_a_real_scmos_camera_does_not_flicker(data):
+    noisy = tifffile.imread(data / "recordings/scmos_t.tif")
+    result = n2v.denoise(noisy, axes="TYX")
+    ground = result.mean(0) < np.percentile(result.mean(0), 45)
+    assert result[:, ground].var(0).mean() < 0.005 * noisy[:, ground].var(0).mean()

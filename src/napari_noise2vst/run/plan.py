@@ -25,7 +25,8 @@ from napari_noise2vst.survey import marks, registration
 # Along the shorter of T and Z. The farthest ring would triple the planes that must be at hand.
 _PLANES_ALONG_SECOND_AXIS = 4
 # A recording is used whole from so many frames on, in blocks that overlap, and in tiles.
-FEWEST_FRAMES, _BLOCK, _OVERLAP = 48, 480, 16
+# A later block is studied while frames wait in memory, so those of a longer one are shorter.
+FEWEST_FRAMES, _ONE_BLOCK, _BLOCK, _OVERLAP = 48, 512, 384, 16
 _TILE, _TILE_HALO, _LARGEST_WHOLE = 288, 32, 2304 * 2304
 
 
@@ -69,7 +70,7 @@ class Plan:
         count = self.sizes[self.whole_axis]
         return [
             range(max(0, core.start - _OVERLAP), min(count, core.stop + _OVERLAP))
-            for core in cuts(range(count), _BLOCK + 2 * _OVERLAP * (count <= _BLOCK + 2 * _OVERLAP))
+            for core in cuts(range(count), _BLOCK if count > _ONE_BLOCK else count)
         ]
 
     @cached_property

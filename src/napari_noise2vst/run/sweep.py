@@ -37,7 +37,7 @@ from napari_noise2vst.vst.transform import Transform
 if TYPE_CHECKING:
     from distributed import Client
 
-_CPU_BATCH, _GPU_BATCH = 2**21, 2**22  # Planes share a window, up to these pixels.
+_CPU_BATCH, _GPU_BATCH = 2**20, 2**22  # Planes share a window, up to these pixels.
 _WIDEST_FIELD = 2304  # The planes of the largest common cameras are one field.
 _HELD_PIXELS = 2**25  # Of the planes around a window that spans both T and Z.
 _HELD_PLANE = 2**21  # A larger one is read again, rather than kept while it is a neighbour.

@@ -14,6 +14,7 @@ from napari_noise2vst.vst.transform import KNOTS, Transform
 _KNOTS_BELOW, _KNOTS_ABOVE = 6, 32
 # Of the variance. Noise that detail hides at every brightness may be read many times too high.
 _IN_DOUBT = 1 / 16
+_TAIL = 4.0  # In noise deviations.
 _FINE = np.sin(np.linspace(0, np.pi / 2, 1500)) ** 2  # Densest where the light may end.
 
 
@@ -23,11 +24,17 @@ def stabilising_spline(estimate: Estimate) -> tuple[Floats, Floats]:
     Most knots are evenly spaced in noise deviations across the data. The rest follow the model
     far beyond it, for planes that are brighter or darker than the patches.
     """
+    model = estimate.model
+    darkest, tail = model.levels[0], _TAIL * model.variances[0] ** 0.5
 
     def integral(points: Floats) -> Floats:
         levels = estimate.patches.to_image_units(points)
-        variances = estimate.model.stabilised_variance((levels[1:] + levels[:-1]) / 2)
-        variances *= _IN_DOUBT if estimate.model.is_doubtful else 1
+        levels = (levels[1:] + levels[:-1]) / 2
+        # Just under the darkest level lies only its own noise, whose tail must not be stretched.
+        variances = model.stabilised_variance(
+            np.maximum(levels, np.minimum(levels + tail, darkest))
+        )
+        variances *= _IN_DOUBT if model.is_doubtful else 1
         return np.append(0, np.cumsum(np.diff(points) * estimate.patches.unit / variances**0.5))
 
     stabilised = integral(_FINE)
