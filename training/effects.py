@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from draws import Draws
-from napari_noise2vst.networks.layers import binomial
+from napari_noise2vst.networks.filters import binomial
 
 MOST = 6  # In one example.
 SPOT, CELL, FIBRE = range(3)

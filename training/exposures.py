@@ -10,7 +10,7 @@ from torch.utils.data import Dataset
 from colours import colour_image
 from detectors import MARGIN, exposed
 from draws import Draws, between, happens, index, log_between
-from napari_noise2vst.networks.layers import halved
+from napari_noise2vst.networks.filters import halved
 from patterns import patterned
 from scenes import drawings, scenes
 from series import series

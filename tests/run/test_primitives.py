@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from napari_noise2vst.networks import layers
+from napari_noise2vst.networks import filters, layers
 from napari_noise2vst.steps import plain
 from napari_noise2vst.steps.sparse import Windows
 
@@ -23,12 +23,12 @@ def noise(seed, *shape):
 def test_enlarging_widening_and_shuffling(seed, height, width, factor):
     images = noise(seed, 2, 4, height, width)
     enlarged = F.interpolate(images, scale_factor=factor, mode="bilinear")
-    torch.testing.assert_close(layers.enlarged(images, factor), enlarged)
-    assert layers.widened(images).equal(F.max_pool2d(images, 3, 1, 1))
-    assert layers.from_blocks(images, 2).equal(F.pixel_shuffle(images, 2))
-    assert layers.repeated(images, factor).equal(F.interpolate(images, scale_factor=factor))
-    means = F.avg_pool2d(layers.enlarged(images[0], layers.CELL), layers.CELL)
-    torch.testing.assert_close(layers.as_enlarged(images[0]), means)
+    torch.testing.assert_close(filters.enlarged(images, factor), enlarged)
+    assert filters.widened(images).equal(F.max_pool2d(images, 3, 1, 1))
+    assert filters.from_blocks(images, 2).equal(F.pixel_shuffle(images, 2))
+    assert filters.repeated(images, factor).equal(F.interpolate(images, scale_factor=factor))
+    means = F.avg_pool2d(filters.enlarged(images[0], filters.CELL), filters.CELL)
+    torch.testing.assert_close(filters.as_enlarged(images[0]), means)
 
 
 @settings(max_examples=20)
@@ -40,7 +40,7 @@ def test_some_windows_sum_as_all_do(seed, height, width, down, right):
         if abs(down) < height and abs(right) < width
         else 0 * image
     )
-    sums = layers.of_two_by_two(F.pad(layers.cell_sums(moved), (1, 1, 1, 1)))
+    sums = filters.of_two_by_two(F.pad(filters.cell_sums(moved), (1, 1, 1, 1)))
     is_chosen = noise(seed + 1, *sums.shape) > 0.5
     is_chosen[0, 0] = True
     windows = Windows(is_chosen, image.shape)

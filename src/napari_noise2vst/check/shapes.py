@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 
 from napari_noise2vst.networks.contract import pad_to_grid
-from napari_noise2vst.networks.layers import halved
+from napari_noise2vst.networks.filters import halved
 from napari_noise2vst.noise.model import DEVIATIONS_IN_MAD
 from napari_noise2vst.steps import plain
 

@@ -5,20 +5,9 @@ import itertools
 import torch
 from torch import Tensor, nn
 
+from napari_noise2vst.networks.filters import CELL, from_blocks, halved, in_blocks, repeated
 from napari_noise2vst.networks.gate import FEATURES, MEANS, OTHER_SAMPLES, RINGS, Evidence, Gate
-from napari_noise2vst.networks.layers import (
-    CELL,
-    CODE_SIZE,
-    DETAILS,
-    Block,
-    Entry,
-    as_features,
-    from_blocks,
-    haar,
-    halved,
-    in_blocks,
-    repeated,
-)
+from napari_noise2vst.networks.layers import CODE_SIZE, DETAILS, Block, Entry, as_features, haar
 
 _WIDTHS = (32, 48, 96)
 _LARGEST_HINT = 10.0  # In noise deviations.
@@ -97,7 +86,7 @@ class BuiltinNetwork(nn.Module):
             binned, parts = haar(binned)
             if evidence is not None:
                 parts = [part / deviations[level] for part in parts]
-                parts += [deviations[level].log(), change][: 1 if level else 2]
+                parts += [deviations[level].log(), *([] if level else [change])]
             features = head(*parts)
             if level:
                 features += self.down[level - 1](skips[-1])

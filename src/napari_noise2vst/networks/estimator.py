@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import power_of
+from napari_noise2vst.networks.filters import power_of
 
 BLOCK, STRIDE = 16, 8
 LEAST_SHARE = 1e-5  # Of a block's fine detail, that noise can be told to be.

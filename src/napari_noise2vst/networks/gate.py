@@ -7,17 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import (
-    CELL,
-    DETAILS,
-    Block,
-    as_features,
-    enlarged,
-    haar,
-    halved,
-    in_blocks,
-    of_two_by_two,
-)
+from napari_noise2vst.networks.filters import CELL, enlarged, halved, in_blocks, of_two_by_two
+from napari_noise2vst.networks.layers import DETAILS, Block, as_features, haar
 from napari_noise2vst.networks.table import GRID
 
 # The first and last distance of the planes that are averaged into each candidate.

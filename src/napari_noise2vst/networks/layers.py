@@ -1,14 +1,15 @@
-"""Layers and small operations on images that the networks and the steps share."""
+"""The layers that the built-in network and its gates are made of."""
 
-from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, reduce
+from collections.abc import Sequence
+from functools import cache
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-CODE_SIZE, CELL, DETAILS = 32, 4, 6
+from napari_noise2vst.networks.filters import halved, in_blocks
+
+CODE_SIZE, DETAILS = 32, 6
 
 
 @cache
@@ -45,132 +46,6 @@ def _fused(features: Tensor, bias: Tensor, *layers: tuple[Tensor, int]) -> Tenso
 
 def channels_last(features: Tensor) -> Tensor:
     return features.contiguous(memory_format=torch.channels_last)
-
-
-def halved(images: Tensor) -> Tensor:
-    """The mean of each 2 x 2 block, four times faster than torch's pooling."""
-    height, width = (size // 2 * 2 for size in images.shape[-2:])
-    rows = images[..., :height:2, :width] + images[..., 1:height:2, :width]
-    return (rows[..., ::2] + rows[..., 1::2]).mul_(0.25)
-
-
-def run_sums(images: Tensor, axis: int, length: int = CELL) -> Tensor:
-    """The sum of each `length` pixels along one of the last two axes; the last may be fewer."""
-    is_along_rows = axis % images.ndim == images.ndim - 1
-    if rest := -images.shape[axis] % length:
-        images = F.pad(images, (0, rest) if is_along_rows else (0, 0, 0, rest))
-    if is_along_rows:
-        return reduce(torch.add, (images[..., n::length] for n in range(length)))
-    sums: Tensor = images.unflatten(-2, (-1, length)).sum(-2)
-    return sums
-
-
-def cell_sums(images: Tensor) -> Tensor:
-    """The sum of each `CELL` x `CELL` block, of which the last may be smaller."""
-    return run_sums(run_sums(images, -2), -1)
-
-
-def enlarged(images: Tensor, factor: int) -> Tensor:
-    """Interpolated linearly along the last two axes, at a third of the cost of torch's own."""
-    for axis in (-1, -2):
-        ends = images.narrow(axis, 0, 1), images.narrow(axis, -1, 1)
-        steps = images.diff(dim=axis, prepend=ends[0], append=ends[1])
-        before, after = (steps.narrow(axis, first, images.shape[axis]) for first in (0, 1))
-        places = ((n + 0.5) / factor - 0.5 for n in range(factor))
-        parts = [images.add(before if at < 0 else after, alpha=at) for at in places]
-        images = torch.stack(parts, axis).flatten(axis - 1, axis)
-    return images
-
-
-def over_pixels(cells: Tensor, like: Tensor) -> Tensor:
-    """`cells`, interpolated to the size of the images that they came from."""
-    return enlarged(cells, CELL)[..., : like.shape[-2], : like.shape[-1]]
-
-
-def as_enlarged(cells: Tensor) -> Tensor:
-    """The means that (N, rows, columns) `cells` have once they are interpolated over pixels."""
-    padded = F.pad(cells, (1, 1, 1, 1), mode="replicate")
-    rows = (padded[:, :-2] + padded[:, 2:]).add_(padded[:, 1:-1], alpha=6)
-    return (rows[..., :-2] + rows[..., 2:]).add_(rows[..., 1:-1], alpha=6).div_(64)
-
-
-def widened(cells: Tensor) -> Tensor:
-    """The highest of each cell and the eight around it; torch's pooling is far slower."""
-    for axis in (-1, -2):
-        size = cells.shape[axis]
-        padded = torch.cat([cells.narrow(axis, 0, 1), cells, cells.narrow(axis, -1, 1)], axis)
-        cells = padded.narrow(axis, 0, size).maximum(padded.narrow(axis, 2, size)).maximum(cells)
-    return cells
-
-
-def of_two_by_two(cells: Tensor, combine: Callable[[Tensor, Tensor], Tensor] = torch.add) -> Tensor:
-    """Each four cells that touch, combined: one fewer along each axis."""
-    rows = combine(cells[..., 1:, :], cells[..., :-1, :])
-    return combine(rows[..., 1:], rows[..., :-1])
-
-
-@lru_cache(maxsize=32)
-def gaussian_matrix(size: int, width: float, reach: float, device: torch.device) -> Tensor:
-    """Each row is a Gaussian of height 1 about the diagonal, cut off at `reach` widths."""
-    with torch.inference_mode(False):
-        apart = (torch.arange(size)[:, None] - torch.arange(size)).abs() / width
-        return torch.exp(-0.5 * apart**2).mul_(apart <= reach).to(device)
-
-
-def blurred_cells(cells: Tensor, width: float) -> Tensor:
-    """Sums under a Gaussian of height 1, whose `width` is in pixels."""
-    down, across = (gaussian_matrix(n, width / CELL, 2.4, cells.device) for n in cells.shape[1:])
-    return down @ cells @ across
-
-
-def binomial(images: Tensor, rounds: int) -> Tensor:
-    """Blurred, without a margin of `rounds` pixels."""
-    for axis in (1, 2) * 2 * rounds:
-        length = images.shape[axis] - 1
-        images = images.narrow(axis, 0, length) + images.narrow(axis, 1, length)
-    return images * 0.0625**rounds
-
-
-def add_blocks(total: Tensor, places: tuple[Tensor, ...], blocks: Tensor) -> None:
-    """Add square `blocks` that overlap by half to (N, H, W) `total`, at (image, row, column)."""
-    step, (image, row, column) = blocks.shape[-1] // 2, places
-    cells = total.view(len(total), -1, step, total.shape[2] // step, step)
-    for down, right in ((0, 0), (0, 1), (1, 0), (1, 1)):
-        quarter = blocks[..., down * step :, right * step :][..., :step, :step]
-        cells[image, row + down, :, column + right] += quarter
-
-
-def power_of(spectra: Tensor) -> Tensor:
-    return spectra.real.square().addcmul_(spectra.imag, spectra.imag)
-
-
-def places_of(values: Tensor, least: float) -> tuple[Tensor, ...]:
-    """Where they are at `least` that. NumPy finds a few among many several times faster."""
-    if not values.is_cpu:
-        return (values >= least).nonzero(as_tuple=True)
-    found = np.unravel_index(np.flatnonzero(values.numpy() >= least), values.shape)
-    return tuple(map(torch.from_numpy, found))
-
-
-def ramp(values: Tensor, ends: tuple[float, float]) -> Tensor:
-    return ((values - ends[0]) / (ends[1] - ends[0])).clamp_(0, 1)
-
-
-def in_blocks(images: Tensor, side: int = CELL) -> Tensor:
-    """A view of (..., H, W) `images` as (..., side, side, H / side, W / side)."""
-    blocks: Tensor = images.unflatten(-1, (-1, side)).unflatten(-3, (-1, side))
-    return blocks.movedim((-3, -1), (-4, -3))
-
-
-def from_blocks(blocks: Tensor, side: int = CELL) -> Tensor:
-    """(N, side * side, h, w) as (N, 1, H, W): a pixel shuffle, but several times as fast."""
-    columns: tuple[Tensor, ...] = blocks.unflatten(1, (side, side)).movedim(3, 1).unbind(3)
-    return torch.stack(columns, 4).flatten(3).flatten(1, 2)[:, None]
-
-
-def repeated(cells: Tensor, side: int = CELL) -> Tensor:
-    """Each value `side` times along the last two axes."""
-    return torch.stack([torch.stack([cells] * side, -1).flatten(-2)] * side, -2).flatten(-3, -2)
 
 
 def haar(images: Tensor) -> tuple[Tensor, list[Tensor]]:

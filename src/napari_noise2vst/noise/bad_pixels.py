@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import pad_to_grid
-from napari_noise2vst.networks.layers import widened
+from napari_noise2vst.networks.filters import widened
 from napari_noise2vst.networks.table import GRID
 from napari_noise2vst.noise.model import Masks
 

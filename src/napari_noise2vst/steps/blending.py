@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import CELL, cell_sums, over_pixels, ramp
+from napari_noise2vst.networks.filters import CELL, cell_sums, over_pixels, ramp
 from napari_noise2vst.steps.leftovers import DOUBTED, SUFFICES
 
 _REACH = 3  # Cells.

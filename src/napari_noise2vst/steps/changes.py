@@ -16,8 +16,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import pad_to_grid
+from napari_noise2vst.networks.filters import CELL, cell_sums, of_two_by_two, ramp, widened
 from napari_noise2vst.networks.gate import coarse_part
-from napari_noise2vst.networks.layers import CELL, cell_sums, of_two_by_two, ramp, widened
 from napari_noise2vst.steps.neighbours import Neighbour
 from napari_noise2vst.steps.parts import Rectangle, parts_of, within
 from napari_noise2vst.steps.sparse import Windows

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import binomial, blurred_cells, cell_sums, over_pixels, ramp
+from napari_noise2vst.networks.filters import binomial, blurred_cells, cell_sums, over_pixels, ramp
 
 HALO = 104
 _GROUND, _WINDOW = 20.0, 14.0  # Widths in pixels.

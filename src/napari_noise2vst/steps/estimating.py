@@ -9,7 +9,7 @@ from torch import Tensor
 
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.networks.layers import repeated
+from napari_noise2vst.networks.filters import repeated
 from napari_noise2vst.noise.bad_pixels import has_any
 from napari_noise2vst.steps.colours import OtherColour, in_colour, of_other_colours
 from napari_noise2vst.steps.neighbours import Neighbour, of_neighbours

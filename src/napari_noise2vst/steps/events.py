@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import (
+from napari_noise2vst.networks.filters import (
     CELL,
     as_enlarged,
     binomial,
@@ -30,14 +30,13 @@ from napari_noise2vst.steps.neighbours import Neighbour
 from napari_noise2vst.steps.parts import Rectangle
 
 HALO = 128
-_DECAYS = (1.5, 6.0)  # In frames.
-_AHEAD, _LASTS = 4, 2.4  # The frames before an onset that it may leak into; and in decay times.
-_PLAIN = (3.6, 4.2)
+_DECAYS = {1.5: 1, 6.0: 2}  # In frames, with the step from one onset that is tried to the next.
+_AHEAD = 4  # An event leaks into so many frames before it,
+_LASTS = 2.4  # and matters for so many decay times.
+_PLAIN = (3.6, 4.2)  # The z from which it is given back in part, and whole.
 _FLANK = (0.3, 0.7)  # Of the highest z nearby: how far the patch extends.
-_AROUND, _BY_CHANCE = (
-    14.0,
-    1.2,
-)  # In pixels; and the mean square z that noise may have there.
+_AROUND = 14.0  # Pixels to the places that it is compared with,
+_BY_CHANCE = 1.2  # whose mean square z may be this for noise alone.
 _ROUNDS = 4
 _BLUR_KEEPS = 70 / 256  # Of the noise's deviation.
 
@@ -50,8 +49,8 @@ def _blurred(cells: Tensor) -> Tensor:
 def _onsets(times: tuple[int, ...], device: torch.device) -> Tensor:
     """(events, frames) courses, of no mean and unit length, that are under way at time 0."""
     courses = []
-    for decay in _DECAYS:
-        for start in range(_AHEAD, -round(_LASTS * decay) - 1, -1 - (decay > 2)):
+    for decay, step in _DECAYS.items():
+        for start in range(_AHEAD, -round(_LASTS * decay) - 1, -step):
             age = np.array(times) - start
             courses.append((age >= 0) * np.exp(-age.clip(0) / decay))
     left = np.array(courses) - np.mean(courses, 1, keepdims=True)

@@ -11,7 +11,7 @@ import math
 import torch
 from torch import Tensor
 
-from napari_noise2vst.networks.layers import CELL, blurred_cells, cell_sums, over_pixels
+from napari_noise2vst.networks.filters import CELL, blurred_cells, cell_sums, over_pixels
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.mosaics import PHASES
 from napari_noise2vst.steps.stabilising import Stabilised

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import halved, places_of, run_sums
+from napari_noise2vst.networks.filters import halved, places_of, run_sums
 from napari_noise2vst.steps import plain
 from napari_noise2vst.steps.plain import AT_ONCE, CELL, are_discoveries, as_gaussian
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.networks.layers import ramp, run_sums
+from napari_noise2vst.networks.filters import ramp, run_sums
 from napari_noise2vst.networks.table import GRID
 
 _LENGTH, _GOES_ON = 31, 8  # Cells: those that are tested together, and those beyond them.

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.networks.layers import CELL, add_blocks, cell_sums
+from napari_noise2vst.networks.filters import CELL, add_blocks, cell_sums
 from napari_noise2vst.support.progress import stop_if_signalled
 
 STEP, SIDE = 16, 32  # Of the patches.

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import pad_to_grid
+from napari_noise2vst.networks.filters import CELL, binomial, cell_sums, in_blocks
 from napari_noise2vst.networks.gate import RINGS, as_candidates
-from napari_noise2vst.networks.layers import CELL, binomial, cell_sums, in_blocks
 from napari_noise2vst.networks.table import GRID
 from napari_noise2vst.steps.parts import Rectangle
 from napari_noise2vst.steps.sparse import Windows

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_noise2vst.networks.contract import Denoiser
-from napari_noise2vst.networks.layers import blurred_cells, cell_sums, ramp
+from napari_noise2vst.networks.filters import blurred_cells, cell_sums, ramp
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.model import Floats
 from napari_noise2vst.steps import blending, changes, events, flux, levelling, shapes, significance
@@ -20,7 +20,7 @@ from napari_noise2vst.steps.stabilising import Stabilised, Stabiliser
 from napari_noise2vst.vst.transform import Transform
 
 _ALONE = (1.0, 3.0)  # The neighbours' weight, up to which a plane is on its own.
-_AREA = 10.0  # In pixels.
+_AREA = 10.0  # Pixels, over which that weight is averaged.
 # In noise variances. With less unseen, real images have under 88% of their errors within twice
 # the uncertainty.
 _UNSEEN, _UNSEEN_IN_A_SERIES, _SURELY_SOMETHING = 0.0265, 0.0223, 0.0006
@@ -134,13 +134,13 @@ class Pipeline:
         stabiliser, transform = self.stabiliser, self.transform
         denoised, variance, *weight = estimates
         if not transform.is_guarded:
-            result, deviation = expected, _ = stabiliser.inverse(denoised, 0 * variance, planes)
+            result, deviation = expected, _ = stabiliser.inverse(denoised, planes)
         else:
             correlation, alone = transform.correlation, _alone(weight[0]) if weight else None
             significance.give_back(planes.noisy, denoised, variance, correlation)
-            noise = stabiliser.inverse(denoised, variance, planes)[1].abs_()
+            noise = stabiliser.inverse(denoised, planes)[1].abs_()
             shapes.give_back(planes.noisy, denoised, variance, alone, noise, correlation)
-            expected, deviation = stabiliser.inverse(denoised, variance, planes)
+            expected, deviation = stabiliser.inverse(denoised, planes, variance)
             coarse = correlation.coarse_deviation
             share = keeps_near_light and flux.near_share(variance, alone, coarse)
             result = flux.kept(planes, expected, deviation, share, bool(transform.noise.bayer))

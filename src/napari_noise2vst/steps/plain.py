@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import places_of
+from napari_noise2vst.networks.filters import places_of
 
 CELL = 8  # What is found is told by cells.
 WIDTHS, _DURATIONS = (1.3, 3.0, 7.0, 16.0), (0.1, 1.5, 4.0, 11.0)  # In pixels, and in frames.

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import Denoiser
-from napari_noise2vst.networks.layers import enlarged, widened
+from napari_noise2vst.networks.filters import enlarged, widened
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.model import Floats, Masks
 from napari_noise2vst.steps import leftovers

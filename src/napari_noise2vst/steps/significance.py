@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.networks.layers import (
+from napari_noise2vst.networks.filters import (
     CELL,
     add_blocks,
     cell_sums,

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.layers import CELL, of_two_by_two
+from napari_noise2vst.networks.filters import CELL, of_two_by_two
 
 
 @cache

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from napari_noise2vst.networks.layers import places_of, ramp
+from napari_noise2vst.networks.filters import places_of, ramp
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.vst.spline import Lookup, interpolate
 from napari_noise2vst.vst.transform import Transform
@@ -87,22 +87,19 @@ class Stabiliser:
         return bad_pixels.filled(bad_pixels.overwritten(noisy, missing, self.span[0]), missing)
 
     def inverse(
-        self, denoised: Tensor, variance: Tensor, planes: Stabilised
+        self, denoised: Tensor, planes: Stabilised, variance: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """In working coordinates, the intensities and their noise's deviation, up to its sign.
 
         The bias comes of removing noise, so a pixel whose `variance` is the noise's own has none.
         """
-        values = self._unlevelled(denoised, planes)
-        expected, slope = self._way_back.with_slope(values)
-        noisy = places_of(variance, _NEARLY_RAW[0])
-        expected[noisy] -= ramp(variance[noisy], _NEARLY_RAW) * interpolate(
-            values[noisy], *self._bias
-        )
-        return expected, slope.mul_(planes.levelling[..., 0]) if planes.levelling.numel() else slope
-
-    def _unlevelled(self, denoised: Tensor, planes: Stabilised) -> Tensor:
-        if not planes.levelling.numel():
-            return denoised
-        scale, offset = planes.levelling.unbind(3)
-        return offset.addcmul(scale, denoised)
+        scale = None
+        if planes.levelling.numel():
+            scale, offset = planes.levelling.unbind(3)
+            denoised = offset.addcmul(scale, denoised)
+        expected, slope = self._way_back.with_slope(denoised)
+        if variance is not None:
+            raw = places_of(variance, _NEARLY_RAW[0])
+            bias = interpolate(denoised[raw], *self._bias)
+            expected[raw] -= ramp(variance[raw], _NEARLY_RAW) * bias
+        return expected, slope if scale is None else slope.mul_(scale)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from napari_noise2vst.networks.layers import (
+from napari_noise2vst.networks.filters import (
     CELL,
     as_enlarged,
     cell_sums,

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_noise2vst.networks.layers import halved
+from napari_noise2vst.networks.filters import halved
 from napari_noise2vst.noise.bad_pixels import overwritten
 from napari_noise2vst.noise.model import Floats
 
