@@ -167,3 +167,7 @@ def test_fibres_are_not_drawn_out_into_lines(monkeypatch):
 )
 def test_how_much_of_a_change_with_a_z_of_six_is_kept(effect, least):
     assert least < fidelity.kept(effect, photons=20)[0] < 110
+
+
+def test_foci_are_kept_where_bright_nuclei_fill_most_of_the_field():
+    assert fidelity.kept("The same in a nucleus, width 1.3", photons=200)[0] > 85

@@ -56,7 +56,7 @@ def _summed(parts: Tensor, axis: int = 1) -> Tensor:
     """In one order at any size, unlike torch's sum: its last bit changes how later layers round."""
     while parts.shape[axis] % 2 == 0:
         parts = torch.add(*parts.chunk(2, axis))
-    return reduce(torch.add, parts.split(1, axis))
+    return reduce(Tensor.add, list[Tensor](parts.split(1, axis)))
 
 
 def _sums_and_chequers(cells: Tensor) -> tuple[Tensor, Tensor]:

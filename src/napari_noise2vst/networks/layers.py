@@ -78,7 +78,7 @@ class Entry(nn.Conv2d):
     def __init__(self, inputs: int, width: int, side: int = 3) -> None:
         super().__init__(inputs, width, side, padding=side // 2)
 
-    def forward(self, *parts: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, *parts: Tensor) -> Tensor:
         features = as_features(parts)
         weight = self.weight[:, : features.shape[1]]
         return F.conv2d(features, weight, self.bias, padding=self.padding)

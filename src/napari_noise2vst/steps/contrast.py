@@ -13,7 +13,7 @@ from napari_noise2vst.networks.filters import binomial, blurred_cells, cell_sums
 HALO = 104
 _GROUND, _WINDOW = 20.0, 14.0  # Widths in pixels.
 _PLAIN, _UNDIMMED = (3.5, 5.0), (8.0, 14.0)  # The z from which it is plain; and needs no help.
-_OWN_NOISE = 0.35  # The result follows the noise by its predicted variance; this share is detail.
+_OWN_NOISE = 0.2  # The result follows the noise by its predicted variance; this share is detail.
 _LEAST, _MOST = -0.3, 0.8  # Of the detail, to be added.
 
 

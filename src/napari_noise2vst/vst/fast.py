@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.correlation import Correlation
@@ -17,6 +18,7 @@ MOST_ROUNDS = 12
 _FIRST_STEPS = 2  # The first round only finds out whether there is anything to gain.
 _LATER_STEPS = 6
 _STANDARD_ERRORS = 2.0
+_GROUND = 7  # Pixels across.
 
 
 def is_better(score: Score, best: Score, standard_errors: float = _STANDARD_ERRORS) -> bool:
@@ -26,10 +28,14 @@ def is_better(score: Score, best: Score, standard_errors: float = _STANDARD_ERRO
 
 
 def _right_way_up(refinement: Refinement) -> Score:
-    """The built-in network expects bright things on a dark ground."""
+    """The built-in network expects bright things on a dark ground.
+
+    Small things tell: cells that fill most of a field do not make its gaps the objects.
+    """
     score = refinement.score()
-    denoised = score.denoised[refinement.usable[refinement.scored]][::5]
-    if ((denoised - denoised.mean()) ** 3).mean() < 0 and score.tells_of_the_noise:
+    ground = F.avg_pool2d(score.denoised, _GROUND, 1, _GROUND // 2, count_include_pad=False)
+    detail = (score.denoised - ground)[refinement.usable[refinement.scored]]
+    if detail.pow(3).mean() < 0 and score.tells_of_the_noise:
         refinement.turn_over()
         if is_better(negative := refinement.score(), score):
             return negative
