@@ -2,11 +2,14 @@
 
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import napari
 import numpy as np
+import platformdirs
 from qtpy.QtCore import QEventLoop, QTimer
 
 from napari_noise2vst.specimen import cells, expose
@@ -99,4 +102,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # The standard settings, and not those that the dock remembers.
+    with tempfile.TemporaryDirectory() as folder:
+        platformdirs.user_config_path = lambda *_, **__: Path(folder)
+        main()

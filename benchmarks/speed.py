@@ -30,7 +30,7 @@ from verdicts import Verdicts, heading, row
 
 Work = Callable[[], object]
 denoise = partial(n2v.denoise, device="cpu")
-PLANES, STILL_FRAMES = 40, 400
+PLANES, STILL_FRAMES, PASSES = 40, 400, 5
 
 
 def ratio(slow: Work, fast: Work, rounds: int = 5) -> float:
@@ -41,7 +41,12 @@ def ratio(slow: Work, fast: Work, rounds: int = 5) -> float:
 
 def planes(pair: scoring.Pair, verdicts: Verdicts) -> None:
     ffdnet, noise = finish(load_denoiser("ffdnet", "cpu")), torch.randn(1, 512, 512)
-    one_pass = partial(ffdnet, noise, Correlation(), torch.tensor([-5.0, 5.0]))
+
+    def passes() -> None:
+        """The first after other work may take twice as long, to get its memory."""
+        for _ in range(PASSES):
+            ffdnet(noise, Correlation(), torch.tensor([-5.0, 5.0]))
+
     random = np.random.default_rng(0)
     frames = np.array([random.poisson(pair.truth / 10) for _ in range(STILL_FRAMES)], np.uint16)
     short = partial(denoise, frames[:PLANES], n2v.fit(frames[:PLANES], axes="TYX"), axes="TYX")
@@ -51,12 +56,12 @@ def planes(pair: scoring.Pair, verdicts: Verdicts) -> None:
         "each still frame, with the fit": (partial(denoise, frames, axes="TYX"), STILL_FRAMES, 7),
     }
     for what, (work, count, least) in works.items():
-        times = count * ratio(one_pass, work, 5 if count == PLANES else 3)
+        times = count / PASSES * ratio(passes, work, 5 if count == PLANES else 3)
         verdicts.check(f"{what}, times faster than FFDNet", times, least=least)
     if has_bfloat16():
         with patch.dict(os.environ, NOISE2VST_FLOAT32="1"):
             for what, (work, count, _) in list(works.items())[:2]:
-                print(f"       {what}, in float32: {count * ratio(one_pass, work, 3):.2g}")
+                print(f"       {what}, in float32: {count / PASSES * ratio(passes, work, 3):.2g}")
 
 
 def the_command(image: scoring.Image, verdicts: Verdicts) -> None:

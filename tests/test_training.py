@@ -49,7 +49,8 @@ assert len(sizes) > 5 and 4.4 < min(sizes) < 7 < max(sizes) < 16.1, sizes
 
 # In a series, only what changes is measured as the raw frame has it.
 planted, measured = source.in_series(88, lags, distance, torch.ones_like(distance).bool())
-changes, follows = planted.diff(dim=1).abs().amax((1, 2, 3)) > 1e-3, measured.follows_raw.any(1)
+changes = planted.diff(dim=1).abs().amax((1, 2, 3)) > 1e-3
+follows = (measured.follows_raw * measured.weights.flatten(2).any(2)).any(1)
 assert follows.any() and (planted.flatten(1).any(1) & ~changes).any()
 assert not (follows & ~changes).any()
 """

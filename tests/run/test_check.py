@@ -129,8 +129,9 @@ def test_an_image_that_was_denoised_before_is_told_so_and_a_mask_is_not(seed):
     assert report(255 * (light() > 0.4)).concerns == ()
 
 
-def test_uneven_noise_is_a_concern_unless_it_was_followed(vst):
-    noisy, truth = expose(light())
+@pytest.mark.parametrize("seed", range(4))
+def test_uneven_noise_is_a_concern_unless_it_was_followed(vst, seed):
+    noisy, truth = expose(light(), seed=seed)
     uneven = truth + (noisy - truth) * np.where(np.arange(256) < 90, 2.5, 1)
     assert report(uneven).concerns == ()
     (found,) = n2v.report(uneven, n2v.denoise(uneven, vst), vst)

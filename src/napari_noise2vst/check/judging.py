@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
 
 from napari_noise2vst.check import concerns
 from napari_noise2vst.check.report import ChannelReport
@@ -25,6 +26,7 @@ from napari_noise2vst.vst.transform import Transform
 
 Singles = NDArray[np.float32]
 _CENTILES = (0.02, 0.5, 0.99)  # Of the denoised pixels: the background, typical and bright.
+_NEARBY = 6.0  # Pixels.
 _MOST_UNEVEN = 1.6  # FMD stays under 1.3.
 
 
@@ -40,6 +42,8 @@ def _removed(job: Job, excerpt: Excerpt, transform: Transform) -> tuple[Singles,
             removed = (raw.astype(float) - denoised) / job.settings.strength + repaired - raw
             deviation = np.sqrt(noise.stabilised_variance(repaired - removed))
             np.nan_to_num(np.divide(removed, deviation, out=own), False, 0, 0, 0)
+            if noise.varies_across_field:  # The model then tells only what is typical.
+                own /= np.sqrt(gaussian_filter(own**2, _NEARBY).clip(1))
             np.fmax(skew, noise.slope / deviation, out=skew)
     return found, skew
 
