@@ -112,7 +112,8 @@ class Job:
     def produce(self) -> Iterator[Produced]:
         """Every piece, once all channels are fitted."""
         channels = range(self.stack.channel_count)
-        return self._sweep.run(window for n in channels for window in self._sweep.windows(n))
+        yield from self._sweep.run(window for n in channels for window in self._sweep.windows(n))
+        self._sweep.release()
 
     def produce_on_demand(
         self, wanted: Callable[[], Sequence[Plane]], channels: Sequence[int]
@@ -161,3 +162,4 @@ class Job:
                 yield from study(window)
                 yield from serve_the_view()
                 yield from produce(window)
+        self._sweep.release()

@@ -30,6 +30,7 @@ from napari_noise2vst.run.window_denoiser import (
 )
 from napari_noise2vst.run.windows import Cores, Window
 from napari_noise2vst.steps.recording import Shared
+from napari_noise2vst.support.memory import return_what_is_free
 from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.survey.surveying import Survey
 from napari_noise2vst.vst.transform import Transform
@@ -71,6 +72,11 @@ class Sweep:
             0,
             channels * math.prod(len(core[a]) for a in core if a not in "CS"),
         )
+
+    def release(self) -> None:
+        """The planes that were kept as neighbours. Check needs as much memory again."""
+        self._running, self._held = None, (None, {})
+        return_what_is_free()
 
     def _is_noisy(self, channel: int) -> bool:
         return channel in self.transforms and not self.transforms[channel].noiseless

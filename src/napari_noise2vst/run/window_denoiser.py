@@ -143,13 +143,15 @@ class WindowDenoiser:
         self._each(prepare, self._in_parts(window, new, plan.sample_of))
 
     def _neighbours(self, plane: Plane, axis: str) -> list[Neighbour]:
-        """A frame that was saved twice is no evidence for itself."""
-        own = self._landmarks[plane]
-        others = {
-            distance: other
-            for distance, other in self.plan.reading.beside(plane, axis).items()
-            if not (own and own.are_those_of(self._landmarks[other]))
-        }
+        """A frame that was saved twice is no evidence for itself, and counts once for others."""
+        beside, marks = self.plan.reading.beside(plane, axis), self._landmarks
+        others = {}
+        for distance, other in beside.items():
+            nearer = beside.get(distance - (1 if distance > 0 else -1), plane)
+            if not (
+                (its := marks[other]) and any(its.are_those_of(marks[n]) for n in (plane, nearer))
+            ):
+                others[distance] = other
         found = self._frames.registrations(plane, list(others.values()), self._landmarks)
         return [
             Neighbour(distance, by, helping)
