@@ -106,4 +106,9 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # What this user last chose in the dock is not to be shown.
+    with (
+        tempfile.TemporaryDirectory() as settings,
+        patch("platformdirs.user_config_path", return_value=Path(settings)),
+    ):
+        main()

@@ -88,6 +88,17 @@ def test_a_dask_array_is_fitted_alike_and_read_only_when_asked():
     assert sum(source.reads) <= (40 + 8) * 64 * 64
 
 
+def test_one_plane_of_a_lazy_result_reads_only_what_helps_it(vst):
+    image, read = noisy_stack(26, 10, size=32), []
+    source = da.from_array(image, (1, 1, 32, 32)).map_blocks(
+        lambda block: read.append(block) or block, meta=image[:0]
+    )
+    lazy = n2v.denoise(source, vst, axes="TZYX", repair=False)
+    plane = lazy[13, 5].compute()
+    assert 1 + 24 + 8 <= len(read) <= 1 + 24 + 8 + 10  # The rest are where the fit is checked.
+    np.testing.assert_allclose(plane, lazy[12:15, 4:7].compute()[1, 1], atol=0.1)
+
+
 def test_a_lazy_result_refuses_a_wrong_fit_when_computed(vst):
     lazy = n2v.denoise(da.from_array(noisy_cells(gain=40)[0], 128), vst)
     with pytest.raises(n2v.FitMismatchError):

@@ -12,18 +12,11 @@ from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.model import NoiseModel
 from napari_noise2vst.run import plan
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.steps import (
-    blending,
-    changes,
-    contrast,
-    events,
-    flux,
-    levelling,
-    shapes,
-    significance,
-)
-from napari_noise2vst.steps.neighbours import Helping, Neighbour, of_neighbours
+from napari_noise2vst.steps import blending, fallback, flux, levelling
+from napari_noise2vst.steps.neighbours import Helping, Neighbour, of_neighbours, series_of
 from napari_noise2vst.steps.pipeline import Pipeline
+from napari_noise2vst.steps.shapes import giving_back
+from napari_noise2vst.steps.shapes.kind import Seen
 from napari_noise2vst.survey import registration
 from napari_noise2vst.survey.registration import Registration
 from scenes import noisy_cells
@@ -44,19 +37,17 @@ def assert_needs_its_halo(step, halo, *images, cut=CUT):
 
 def test_flux():
     def step(raw, variance):
-        near, limit = flux.near_share(variance, None, 1), torch.full_like(raw, 9)
+        near, limit = flux.near_share(variance, torch.ones(()), 1), torch.full_like(raw, 9)
         return flux.with_its_flux(raw, 0 * raw, torch.ones_like(raw), (-limit, limit), near)
 
     assert_needs_its_halo(step, flux.HALO, NOISE, 0.01 * OTHER.abs())
 
 
-def test_significance():
+def test_the_fallback():
     def step(noisy):
-        denoised = torch.zeros_like(noisy)
-        significance.give_back(noisy, denoised, torch.full_like(noisy, 0.1), Correlation())
-        return denoised
+        return fallback.filtered(noisy, 0 * noisy, torch.full_like(noisy, 0.5), Correlation())[0]
 
-    assert_needs_its_halo(step, significance.HALO, NOISE + 4 * torch.arange(256).sin())
+    assert_needs_its_halo(step, fallback.HALO, NOISE + 4 * torch.arange(256).sin())
 
 
 @pytest.mark.parametrize("level", [levelling.across_the_field, levelling.without_colour])
@@ -77,48 +68,35 @@ def test_bad_pixels(vst, beyond):
     assert_needs_its_halo(lambda raw: pipeline.stabilise(raw.numpy()).noisy, bad_pixels.HALO, image)
 
 
-def in_step(frames):
-    return [Neighbour(n, Registration(), Helping.of(one, None)) for n, one in enumerate(frames, 1)]
+def given_back(denoised, frames):
+    """To the first of the `frames`."""
+    noisy, whole = frames[:1], tuple(slice(0, size) for size in frames.shape[1:])
+    others = [Neighbour(n, Registration(), Helping(one, None)) for n, one in enumerate(frames)][1:]
+    weight, ones = torch.full_like(noisy[:, ::4, ::4], len(others)), torch.ones_like(noisy)
+    seen = Seen(noisy, denoised, 0.1 * ones, ones, Correlation(), weight, 1.0 * (weight == 0))
+    series = [series_of(noisy[0], denoised[0], others, whole)]
+    plain = giving_back.in_time(seen, series) if others else giving_back.in_space(seen)
+    return giving_back.plain_part(noisy - denoised, plain)
 
 
 def test_events():
-    def step(frames):
-        denoised, whole = 0 * frames[0], (slice(0, 64), slice(0, frames.shape[2]))
-        events.give_back(frames[0], denoised, 0 * denoised, in_step(frames[1:]), whole, 1)
-        return denoised
-
     frames = torch.randn(13, 64, 384, generator=torch.Generator().manual_seed(1))
     for left, size, height in ((120, 10, 0.5), (160, 24, 0.2), (248, 20, 0.3)):
         frames[:3, 20 : 20 + size, left : left + size] += height
-    assert_needs_its_halo(step, events.HALO, frames, cut=256)
+    assert_needs_its_halo(given_back, giving_back.HALO_IN_TIME, 0 * frames[:1], frames, cut=256)
 
 
 def test_changes():
-    def step(scene, frames):
-        denoised, whole = scene[0], (slice(0, 64), slice(0, scene.shape[2]))
-        plain = changes.find(frames[0], denoised, 0 * denoised + 12, in_step(frames[1:]), whole, 1)
-        return plain.missing(frames[0] - denoised)
-
     frames = torch.randn(9, 64, 256, generator=torch.Generator().manual_seed(1))
-    assert_needs_its_halo(step, changes.HALO, 2 * OTHER, 2 * OTHER + 1.7 * frames)
+    assert_needs_its_halo(given_back, giving_back.HALO_IN_TIME, 2 * OTHER, 2 * OTHER + 1.7 * frames)
 
 
-def test_shapes():
-    def step(noisy):
-        denoised, ones = torch.zeros_like(noisy), torch.ones_like(noisy)
-        shapes.give_back(noisy, denoised, 0.1 * ones, None, ones, Correlation())
-        return denoised
-
-    image = torch.cat([NOISE, OTHER], 2)
+@pytest.mark.parametrize("shown", [0, 0.7])
+def test_shapes_in_a_plane(shown):
+    image, detail = torch.cat([NOISE, OTHER], 2), torch.cat([OTHER, NOISE], 2)
     image[:, 20:60:8, 40:250] += torch.linspace(0.2, 0.8, 5)[:, None]
-    assert_needs_its_halo(step, shapes.HALO, image, cut=256)
-
-
-def test_contrast():
-    def step(noisy, denoised):
-        return contrast.missing(noisy, denoised, 0 * noisy, 1)
-
-    assert_needs_its_halo(step, contrast.HALO, NOISE + OTHER, 0.7 * OTHER)
+    noisy = image + bool(shown) * detail
+    assert_needs_its_halo(given_back, giving_back.HALO, shown * detail, noisy, cut=256)
 
 
 def test_blending():
@@ -142,7 +120,7 @@ def test_the_farthest_shift():
     def step(image, other):
         whole = (slice(0, 64), slice(0, image.shape[2]))
         differences, _ = of_neighbours(
-            image, [[Neighbour(1, found, Helping.of(other[0], None))]], whole
+            image, [[Neighbour(1, found, Helping(other[0], None))]], whole
         )
         return torch.pixel_shuffle(differences.sum(1), 4)
 
@@ -156,10 +134,7 @@ def halo_read():
 @pytest.mark.parametrize(
     ("home", "name"),
     [
-        *(
-            (step, "HALO")
-            for step in (changes, events, flux, significance, shapes, levelling, bad_pixels)
-        ),
+        *((step, "HALO") for step in (giving_back, flux, fallback, levelling, bad_pixels)),
         (plan, "COARSE_HALO"),
         (registration, "FARTHEST"),
     ],
@@ -172,7 +147,7 @@ def test_the_plan_reads_each_steps_halo(home, name, monkeypatch):
 
 def test_the_plan_reads_the_blendings_halo_in_a_long_recording():
     short, long = (plan.Plan({"T": n, "Y": 999, "X": 999}, Settings()).reading for n in (9, 99))
-    assert long.halo["X"] - short.halo["X"] == blending.HALO + changes.HALO
+    assert long.halo["X"] - short.halo["X"] == blending.HALO + giving_back.HALO_IN_TIME
 
 
 @pytest.mark.parametrize("name", ["halo", "gate_halo"])

@@ -10,11 +10,9 @@ import napari_noise2vst as n2v
 import photometry
 from exposures import SIDE, X, Y, cases, exposure, judged
 from napari_noise2vst.specimen import cells, expose
-from napari_noise2vst.steps import lines
+from napari_noise2vst.steps.shapes import lines
 from scenes import light, noisy_cells
 from verdicts import Verdicts
-
-IN_DOUBT = pytest.mark.xfail(strict=True, reason="the estimator is in doubt, so nothing is removed")
 
 
 @pytest.mark.parametrize("case", cases(1000)[:100], ids=str)
@@ -33,9 +31,7 @@ def test_bright_undersampled_cells_are_not_taken_for_correlated_noise(photons):
     assert faults.error(n2v.denoise(noisy), noisy, truth) < 1.02
 
 
-@pytest.mark.parametrize(
-    "pattern", [pytest.param("stripes", marks=IN_DOUBT), "mosaic", "offset lines"]
-)
+@pytest.mark.parametrize("pattern", ["stripes", "mosaic", "offset lines"])
 def test_a_pattern_is_kept_and_its_noise_removed(pattern):
     noisy, truth, _ = exposure("blobs", pattern, "camera", 500)
     assert faults.error(n2v.denoise(noisy), noisy, truth) < 0.95
@@ -151,7 +147,7 @@ def test_the_events_of_a_line_scan_are_kept():
 def test_fibres_are_not_drawn_out_into_lines(monkeypatch):
     noisy, _ = expose(cells(256)[0, 1], photons=8)
     result = n2v.denoise(noisy, vst := n2v.fit(noisy))
-    monkeypatch.setattr(lines, "give_back", lambda *_: None)
+    monkeypatch.setattr(lines, "lines", lambda _: ())
     added = np.abs(result - n2v.denoise(noisy, vst))
     assert sum(np.sum(added.mean(axis) > 0.15) for axis in (0, 1)) <= 1
 
@@ -160,13 +156,18 @@ def test_fibres_are_not_drawn_out_into_lines(monkeypatch):
     ("effect", "least"),
     [
         ("FRAP of 100 pixels, decay of 6 in 24 frames", 85),
-        ("FRAP of 500 pixels, decay of 3 in 24 frames", 75),
+        ("FRAP of 500 pixels, decay of 3 in 24 frames", 85),
+        ("FRAP of 100 pixels, decay of 5 in 64 frames", 85),
         ("Calcium event of 100 pixels, decay of 4 in 24 frames", 90),
         ("Position, for 6 of 24 frames", 85),
     ],
 )
 def test_how_much_of_a_change_with_a_z_of_six_is_kept(effect, least):
     assert least < fidelity.kept(effect, photons=20)[0] < 110
+
+
+def test_with_few_photons_what_goes_dark_is_kept_as_what_lights_up():
+    assert fidelity.kept("FRAP of 100 pixels, decay of 6 in 24 frames", photons=2)[0] > 85
 
 
 def test_foci_are_kept_where_bright_nuclei_fill_most_of_the_field():

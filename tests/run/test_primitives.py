@@ -9,7 +9,8 @@ from torch.nn import functional as F
 
 from napari_noise2vst.networks import filters, layers
 from napari_noise2vst.steps import plain
-from napari_noise2vst.steps.sparse import Windows
+from napari_noise2vst.steps.neighbours import Helping, Neighbour, series_of
+from napari_noise2vst.survey.registration import Registration
 
 sides, seeds = st.integers(1, 30), st.integers(0, 99)
 
@@ -32,23 +33,14 @@ def test_enlarging_widening_and_shuffling(seed, height, width, factor):
 
 
 @settings(max_examples=20)
-@given(seeds, sides, sides, st.integers(-9, 9), st.integers(-9, 9))
-def test_some_windows_sum_as_all_do(seed, height, width, down, right):
-    image = noise(seed, height, width)
-    moved = (
-        F.pad(image, (-right, right, -down, down))
-        if abs(down) < height and abs(right) < width
-        else 0 * image
-    )
-    sums = filters.of_two_by_two(F.pad(filters.cell_sums(moved), (1, 1, 1, 1)))
-    is_chosen = noise(seed + 1, *sums.shape) > 0.5
-    is_chosen[0, 0] = True
-    windows = Windows(is_chosen, image.shape)
-    torch.testing.assert_close(
-        windows.sums(windows.take(image, down, right).sum(0)), sums[is_chosen]
-    )
-    back = windows.image(windows.take(image))
-    assert back[0, 0] == image[0, 0] and ((back == image) | (back == 0)).all()
+@given(seeds, sides, sides, st.integers(-9, 9), st.integers(-9, 9), st.sampled_from([0.5, 1, 2]))
+def test_a_neighbour_that_matches_differs_by_nothing(seed, height, width, down, right, factor):
+    image, whole = noise(seed, height, width), (slice(0, height), slice(0, width))
+    other = Helping((image.roll((down, right), (0, 1)) - 3) / factor, None)
+    neighbour = Neighbour(1, Registration(down, right, factor, 3), other)
+    own, its = series_of(image + 1, image, [neighbour], whole).quarters
+    assert its.abs().max() < 1e-5
+    assert own.sum().round() == (height // 2) * (width // 2)
 
 
 @pytest.mark.parametrize("photons", [0.05, 1, 100])

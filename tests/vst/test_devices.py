@@ -58,7 +58,7 @@ def test_denoising_stays_on_the_device(dataless, vst, bayer, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "any", lambda _: True)  # Takes every branch that waits.
     planes = pipeline.stabilise(noisy_stack(2, size=37))
     beside = [
-        Neighbour(1, Registration(2, -3), Helping.of(planes.noisy[0], present))
+        Neighbour(1, Registration(2, -3), Helping(planes.noisy[0], present))
         for present in (None, planes.noisy[1])
     ]
     colours = [OtherColour(planes.noisy[0], None, pipeline.stabiliser.span)]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.image.pieces import Piece, Produced
-from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.image.stack import Plane, Rectangle, Stack
 from napari_noise2vst.noise.model import Floats
 from napari_noise2vst.run.windows import Cores
 from napari_noise2vst.survey.probes import searched, specimen_place
@@ -53,7 +53,7 @@ class Excerpt:
     """A patch of the result that is kept for a closer look."""
 
     planes: list[Plane]  # One after the other.
-    place: tuple[slice, slice]
+    place: Rectangle
     denoised: NDArray[np.float32]
 
     @property

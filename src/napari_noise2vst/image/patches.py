@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_noise2vst.errors import InputError
-from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.image.stack import Plane, Rectangle, Stack
 from napari_noise2vst.support.progress import Progress
 
 FEWEST_PIXELS = 128
@@ -32,7 +32,7 @@ def _on_even_pixels(starts: list[int], length: int) -> list[slice]:
     return [slice(start // 2 * 2, start // 2 * 2 + length) for start in starts]
 
 
-def cells(shape: tuple[int, int], side: int) -> list[tuple[slice, slice]]:
+def cells(shape: tuple[int, int], side: int) -> list[Rectangle]:
     """Equal rectangles that cover a plane, but for an odd last row or column."""
     along = []
     for size in shape:
@@ -44,7 +44,7 @@ def cells(shape: tuple[int, int], side: int) -> list[tuple[slice, slice]]:
 
 def _candidates(
     stack: Stack, plane: Plane, every: bool
-) -> Iterator[tuple[tuple[slice, slice], NDArray[Any]]]:
+) -> Iterator[tuple[Rectangle, NDArray[Any]]]:
     places = cells(stack.plane_shape, _SIDE)
     if math.prod(stack.plane_shape) <= _LARGEST_WHOLE_READ:
         pixels = stack.read(plane)
@@ -96,7 +96,7 @@ def draw_patches(
     per_plane = math.prod(math.ceil(size / _SIDE) for size in stack.plane_shape)
     count = stack.planes_per_channel
     first_choice = evenly(count, max(_PLANES, math.ceil(wanted / per_plane)))
-    found: list[tuple[float, NDArray[Any], Plane, tuple[slice, slice]]] = []
+    found: list[tuple[float, NDArray[Any], Plane, Rectangle]] = []
     # Blank patches teach nothing, so a mostly blank channel is searched until some are not.
     for visit, number in enumerate(itertools.chain(first_choice, range(count))):
         searching = visit >= len(first_choice)

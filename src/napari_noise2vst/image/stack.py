@@ -19,6 +19,7 @@ from napari_noise2vst.image.limits import check_size
 from napari_noise2vst.image.metadata import WHITE, Colour, Metadata
 
 Plane = tuple[int, ...]  # An index along every axis but Y and X.
+Rectangle = tuple[slice, slice]  # Its rows and columns.
 ALL = slice(None)
 _SAMPLE_NAMES = {
     2: ("grey", "alpha"),

@@ -18,31 +18,39 @@ def halved(images: Tensor) -> Tensor:
     return (rows[..., ::2] + rows[..., 1::2]).mul_(0.25)
 
 
-def run_sums(images: Tensor, axis: int, length: int = CELL) -> Tensor:
+def run_sums(images: Tensor, axis: int, length: int) -> Tensor:
     """The sum of each `length` pixels along one of the last two axes; the last may be fewer."""
     is_along_rows = axis % images.ndim == images.ndim - 1
     if rest := -images.shape[axis] % length:
         images = F.pad(images, (0, rest) if is_along_rows else (0, 0, 0, rest))
+    # A product with ones is faster, but its last bit differs from run to run.
     if is_along_rows:
         return reduce(torch.add, (images[..., n::length] for n in range(length)))
     sums: Tensor = images.unflatten(-2, (-1, length)).sum(-2)
     return sums
 
 
-def cell_sums(images: Tensor) -> Tensor:
-    """The sum of each `CELL` x `CELL` block, of which the last may be smaller."""
-    return run_sums(run_sums(images, -2), -1)
+def cell_sums(images: Tensor, side: int = CELL) -> Tensor:
+    """The sum of each square block, of which the last may be smaller."""
+    return run_sums(run_sums(images, -2, side), -1, side)
+
+
+def cell_areas(images: Tensor) -> Tensor:
+    """(1, rows, columns): how many pixels each cell has."""
+    rows, columns = (
+        (size - torch.arange(0.0, size, CELL, device=images.device)).clamp(max=CELL)
+        for size in images.shape[-2:]
+    )
+    return torch.outer(rows, columns)[None]
 
 
 def enlarged(images: Tensor, factor: int) -> Tensor:
-    """Interpolated linearly along the last two axes, at a third of the cost of torch's own."""
-    for axis in (-1, -2):
-        ends = images.narrow(axis, 0, 1), images.narrow(axis, -1, 1)
-        steps = images.diff(dim=axis, prepend=ends[0], append=ends[1])
-        before, after = (steps.narrow(axis, first, images.shape[axis]) for first in (0, 1))
-        places = ((n + 0.5) / factor - 0.5 for n in range(factor))
-        parts = [images.add(before if at < 0 else after, alpha=at) for at in places]
-        images = torch.stack(parts, axis).flatten(axis - 1, axis)
+    """Interpolated linearly, by an even `factor`, at a fifth of the cost of torch's own."""
+    far = (torch.arange(factor, device=images.device)[:, None] + 0.5) / factor
+    for _ in "xy":  # Whole rows at a time.
+        rows = torch.cat([images.mT[..., :1, :], images.mT, images.mT[..., -1:, :]], -2)
+        images = rows[..., :-1, None, :].addcmul(rows.diff(dim=-2)[..., None, :], far)
+        images = images.flatten(-3, -2)[..., factor // 2 : -factor // 2, :]
     return images
 
 
@@ -58,9 +66,9 @@ def as_enlarged(cells: Tensor) -> Tensor:
     return (rows[..., :-2] + rows[..., 2:]).add_(rows[..., 1:-1], alpha=6).div_(64)
 
 
-def widened(cells: Tensor) -> Tensor:
-    """The highest of each cell and the eight around it; torch's pooling is far slower."""
-    for axis in (-1, -2):
+def widened(cells: Tensor, axes: tuple[int, ...] = (-1, -2)) -> Tensor:
+    """The highest of each cell and those around it; torch's pooling is far slower."""
+    for axis in axes:
         size = cells.shape[axis]
         padded = torch.cat([cells.narrow(axis, 0, 1), cells, cells.narrow(axis, -1, 1)], axis)
         cells = padded.narrow(axis, 0, size).maximum(padded.narrow(axis, 2, size)).maximum(cells)
@@ -85,6 +93,20 @@ def blurred_cells(cells: Tensor, width: float) -> Tensor:
     """Sums under a Gaussian of height 1, whose `width` is in pixels."""
     down, across = (gaussian_matrix(n, width / CELL, 2.4, cells.device) for n in cells.shape[1:])
     return down @ cells @ across
+
+
+def mean_under(sums_of: Callable[[Tensor], Tensor], cells: Tensor) -> Tensor:
+    """Of (N, rows, columns) `cells`, with the weights of those sums."""
+    sums = sums_of(torch.cat([cells, torch.ones_like(cells[:1])]))
+    return sums[:-1] / (sums[-1] + 1e-6)
+
+
+def under_gaussians(cells: Tensor, widths: tuple[float, float, float]) -> Tensor:
+    """Sums of (frames, rows, columns), under Gaussians of height 1 and those `widths`."""
+    in_time, down, across = (
+        gaussian_matrix(n, w, 4, cells.device) for n, w in zip(cells.shape, widths, strict=True)
+    )
+    return torch.mm(in_time, (down @ (cells @ across)).flatten(1)).view_as(cells)
 
 
 def binomial(images: Tensor, rounds: int) -> Tensor:
@@ -134,4 +156,5 @@ def from_blocks(blocks: Tensor, side: int = CELL) -> Tensor:
 
 def repeated(cells: Tensor, side: int = CELL) -> Tensor:
     """Each value `side` times along the last two axes."""
-    return torch.stack([torch.stack([cells] * side, -1).flatten(-2)] * side, -2).flatten(-3, -2)
+    rows = torch.stack([cells] * side, -1).flatten(-2)[..., None, :]
+    return rows.expand(*cells.shape[:-1], side, -1).flatten(-3, -2)

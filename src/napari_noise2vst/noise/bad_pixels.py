@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from napari_noise2vst.networks.contract import pad_to_grid
-from napari_noise2vst.networks.filters import widened
+from napari_noise2vst.networks.filters import repeated, widened
 from napari_noise2vst.networks.table import GRID
 from napari_noise2vst.noise.model import Masks
 
@@ -192,7 +192,6 @@ def local_range(raw: Tensor, missing: Tensor) -> tuple[Tensor, Tensor]:
         images = pad_to_grid(overwritten(raw, missing, -sign * torch.inf))
         cells = extreme(extreme(images.unflatten(1, (-1, GRID)), 2).unflatten(2, (-1, GRID)), 3)
         cells = sign * widened(sign * cells).nan_to_num_(neginf=0)
-        pixels = cells.repeat_interleave(GRID, 2).repeat_interleave(GRID, 1)
-        return pixels[:, : raw.shape[1], : raw.shape[2]]
+        return repeated(cells, GRID)[:, : raw.shape[1], : raw.shape[2]]
 
     return nearby(-1, torch.amin), nearby(1, torch.amax)

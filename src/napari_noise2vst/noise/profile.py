@@ -25,7 +25,7 @@ def _cosines() -> tuple[Tensor, Tensor]:
     waves /= np.linalg.norm(waves, axis=0)
     cycles = np.add.outer(range(_SIDE), range(_SIDE)).ravel()
     halves = np.stack([cycles >= _SIDE, (cycles > 0) & (cycles < _SIDE)], 1)
-    return torch.from_numpy(np.kron(waves, waves)), torch.from_numpy(halves / halves.sum(0))
+    return torch.tensor(np.kron(waves, waves)).float(), torch.from_numpy(halves / halves.sum(0))
 
 
 def groups_of(means: Floats, steps: int = 10) -> list[slice]:
@@ -60,8 +60,8 @@ def fine_profile(patches: NDArray[Any], masks: Masks, blocks: int = 1024) -> Noi
     order = known[np.argsort(means[known], kind="stable")]
     # NumPy would start threads of its own for this, which then spin beside torch's.
     transform, halves = _cosines()
-    spectra = torch.from_numpy((values := values[order]) - values[:, :1]).double() @ transform
-    (fine, rough), means = (spectra.square_() @ halves).numpy().T, means[order]
+    spectra = torch.from_numpy((values := values[order]) - values[:, :1]).float() @ transform
+    (fine, rough), means = (spectra.double().square_() @ halves).numpy().T, means[order]
     starts = np.array([group.start for group in groups_of(means)])
     sizes = np.diff(starts, append=len(means))
     group = np.repeat(np.arange(len(starts)), sizes)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from napari_noise2vst.image.stack import Rectangle
 from napari_noise2vst.networks.correlation import Correlation
 from napari_noise2vst.noise.model import Floats
 
@@ -31,7 +32,7 @@ class Footprints:
     """Groups of pixels within `box`: one for each of the `labels`, then one for its background."""
 
     labels: NDArray[Any]
-    box: tuple[slice, slice]
+    box: Rectangle
     groups: NDArray[np.intp]  # For each pixel that is listed, in rising order.
     places: NDArray[np.intp]  # Of those pixels in the flattened box.
     at_edge: NDArray[np.bool_]

@@ -1,6 +1,5 @@
 """Denoising a dask array lazily, with the same values however it is chunked."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,8 +11,9 @@ from dask.task_spec import List, Task, TaskRef
 from numpy.typing import NDArray
 
 from napari_noise2vst.image.chunks import Chunked, Index
-from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.image.stack import Plane, Rectangle, Stack
 from napari_noise2vst.noise.model import Floats
+from napari_noise2vst.run.dask_layer import Box, GroupedLayer
 from napari_noise2vst.run.job import Job
 from napari_noise2vst.run.plan import Plan
 from napari_noise2vst.run.recordings import Study, carry_out, find_shifts, studies_for, suits
@@ -23,7 +23,6 @@ from napari_noise2vst.steps.recording import Shared
 from napari_noise2vst.support.progress import finish
 from napari_noise2vst.survey import saved_fits
 from napari_noise2vst.survey.marks import Correction, Marks, marks_of, planes_for_marks
-from napari_noise2vst.survey.probes import Place
 from napari_noise2vst.survey.surveying import Survey
 from napari_noise2vst.vst.fit import VST
 from napari_noise2vst.vst.transform import Transform
@@ -73,7 +72,7 @@ def _examine(
     to_check: Transform | None,
     indices: tuple[Index, ...],
     chunks: list[NDArray[Any]],
-) -> Place:
+) -> Rectangle:
     """Where a channel's probe is, once a saved fit is found to suit it."""
     survey = Survey(outline.holding(indices, chunks))
     if to_check is not None:
@@ -84,7 +83,7 @@ def _examine(
 def _probe(
     outline: _Outline,
     plane: Plane,
-    place: Place,
+    place: Rectangle,
     indices: tuple[Index, ...],
     chunks: list[NDArray[Any]],
 ) -> NDArray[Any]:
@@ -198,14 +197,19 @@ def denoise_lazily(job: Job, vst: VST | None) -> da.Array:
             key, _examine, outline, channel, to_check, *probed(survey.examined(channel))
         )
     checks = [TaskRef(examined[channel]) for channel in transforms if vst is not None]
-    cores = [
-        cuts(range(stack.size(axis)), 1)
-        if axis in "CS"
-        else tiler.aligned(axis, chunks, max(1, tiler.halo.get(axis, 0)))
-        for axis, chunks in zip(stack.axes, source.chunks, strict=True)
-    ]
-    for numbered in itertools.product(*map(enumerate, cores)):
-        index, core = zip(*numbered, strict=True)
+
+    def cores(are_grouped: bool) -> list[list[range]]:
+        """As near to the source's chunks as is worth their halo."""
+        return [
+            cuts(range(stack.size(axis)), 1)
+            if axis in "CS"
+            else tiler.aligned(
+                axis, along, tiler.halo.get(axis, 1) if are_grouped or axis in "YX" else 1
+            )
+            for axis, along in zip(stack.axes, source.chunks, strict=True)
+        ]
+
+    def denoising(key: Any, core: Box) -> Task:
         window = tiler.around(dict(zip(stack.axes, core, strict=True)))
         channels = stack.with_its_samples(stack.channel_of(window.planes[0]))
         own = {channel: transforms[channel] for channel in channels if channel in transforms}
@@ -224,8 +228,10 @@ def denoise_lazily(job: Job, vst: VST | None) -> da.Array:
             studies,
             *checks,
         )
-        graph[name, *index] = Task((name, *index), _denoise, *arguments)
-    layers = HighLevelGraph.from_collections(name, graph, dependencies=[source])
-    chunks = tuple(tuple(map(len, along)) for along in cores)
+        return Task(key, _denoise, *arguments)
+
+    layer = GroupedLayer(name, cores(False), cores(True), denoising, graph)
+    layers = HighLevelGraph.from_collections(name, layer, dependencies=[source])
+    chunks = tuple(tuple(map(len, along)) for along in cores(False))
     result: da.Array = da.Array(layers, name, chunks, dtype=np.float32).rechunk(source.chunks)
     return result

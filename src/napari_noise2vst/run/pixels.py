@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from napari_noise2vst.image.stack import Plane
+from napari_noise2vst.image.stack import Plane, Rectangle
 from napari_noise2vst.steps.blending import sufficiency
 from napari_noise2vst.survey.marks import Correction
-from napari_noise2vst.survey.probes import Place
 
 
 @dataclass(frozen=True)
@@ -33,13 +32,13 @@ class Pixels:
     def at_hand(self) -> "Pixels":
         return replace(self, source=self.raw)
 
-    def is_explained(self, place: Place) -> bool:
+    def is_explained(self, place: Rectangle) -> bool:
         """Whether the whole recording needs no help there."""
         if self.expected is None:
             return False
         return bool(sufficiency(torch.from_numpy(self.expected[:, *place])).amin() == 1)
 
-    def __getitem__(self, place: Place) -> "Pixels":
+    def __getitem__(self, place: Rectangle) -> "Pixels":
         expected = None if self.expected is None else self.expected[:, *place]
         correction = self.correction and self.correction.within(place)
         return Pixels(lambda: self.raw[place], correction, self.probe, expected)

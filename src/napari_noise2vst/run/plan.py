@@ -10,16 +10,7 @@ from napari_noise2vst.networks.table import DEFAULT, GRID, NETWORKS, RGB
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.run.windows import Tiler, Window, cuts
 from napari_noise2vst.settings import Settings
-from napari_noise2vst.steps import (
-    blending,
-    changes,
-    events,
-    flux,
-    levelling,
-    parts,
-    shapes,
-    significance,
-)
+from napari_noise2vst.steps import finishing, levelling, parts
 from napari_noise2vst.survey import marks, registration
 
 # Along the shorter of T and Z. The farthest ring would triple the planes that must be at hand.
@@ -107,13 +98,12 @@ class Plan:
 
     @cached_property
     def blending(self) -> Tiler:
-        return self._within_the_plane((blending.HALO + changes.HALO) * bool(self.whole_axis))
+        return self._within_the_plane(finishing.halo_of_blending() * bool(self.whole_axis))
 
     @cached_property
     def restoring(self) -> Tiler:
-        in_time = (changes.HALO + events.HALO) * len(self.series)
-        halo = flux.HALO + shapes.HALO + significance.HALO + in_time
-        return replace(self._within_the_plane(halo + self.blending.halo["X"]), blocks=parts.BLOCKS)
+        halo = finishing.halo_of(bool(self.whole_axis))
+        return replace(self._within_the_plane(halo), blocks=parts.BLOCKS)
 
     @cached_property
     def network(self) -> Tiler:

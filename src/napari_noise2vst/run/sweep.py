@@ -14,7 +14,7 @@ import numpy as np
 
 from napari_noise2vst.image.chunks import MOST_CACHED
 from napari_noise2vst.image.pieces import Piece, Produced
-from napari_noise2vst.image.stack import Plane
+from napari_noise2vst.image.stack import Plane, Rectangle
 from napari_noise2vst.image.views import removed
 from napari_noise2vst.networks.table import CPU_TILE, NETWORKS
 from napari_noise2vst.run.cluster import awaited
@@ -62,7 +62,7 @@ class Sweep:
         self.client, self._part = client, part or {}
         self._recordings = Recordings(survey, plan, studies)
         self._running: tuple[int, WindowDenoiser] | None = None
-        self._held: tuple[tuple[slice, slice] | None, Parcel] = (None, {})
+        self._held: tuple[Rectangle | None, Parcel] = (None, {})
         self.expect(self.stack.channel_count)
 
     def expect(self, channels: int) -> None:

@@ -1,5 +1,6 @@
 """Executing one channel's windows, in sizes that the device can hold."""
 
+import gc
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from napari_noise2vst.errors import is_out_of_memory
-from napari_noise2vst.image.stack import Plane
+from napari_noise2vst.image.stack import Plane, Rectangle
 from napari_noise2vst.networks import table
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.devices import repeatable
@@ -35,8 +36,8 @@ from napari_noise2vst.survey.registration import Landmarks, landmarks_of
 from napari_noise2vst.vst.transform import Transform
 
 _CPU_PART = 512 * 512  # Small planes go through the network together, up to these pixels.
-_WORTH_HALVING = 2**20  # Pixels. A smaller window is mostly halo.
-_BYTES_PER_PIXEL, _BYTES_FOR_A_TILE = 40, 3 * 2**26
+_WORTH_TRYING = 2**20  # Pixels. A smaller window is mostly halo.
+_PLANES_AT_WORK, _BYTES_FOR_A_TILE = 18, [2**22] * 48
 Outputs = dict[str, NDArray[np.float32]]  # By name: (planes, rows, columns) of a window's core.
 
 
@@ -46,7 +47,7 @@ BySample = Mapping[int, Transform]  # Of the samples that are denoised; without 
 @dataclass(frozen=True)
 class _Ready:
     plane: Stabilised
-    helping: Helping | None  # If it may help other planes.
+    helping: Helping
 
 
 def _present(plane: Stabilised) -> Tensor | None:
@@ -69,8 +70,8 @@ class WindowDenoiser:
         self.tile = (
             table.CPU_TILE if self.on_cpu else table.NETWORKS[plan.settings.denoiser].gpu_tile
         )
-        self._most_pixels = float("inf")
-        self._place: tuple[slice, slice] | None = None
+        self._most_pixels, self._tried = float("inf"), _WORTH_TRYING
+        self._place: Rectangle | None = None
         self._ready: dict[Plane, _Ready] = {}
         self._pipelines: dict[Plane, Pipeline] = {}
         self._landmarks: dict[Plane, Landmarks | None] = {}
@@ -133,8 +134,7 @@ class WindowDenoiser:
                 ready = pipeline.stabilise(np.stack([parcel[plane].repaired for plane in alike]))
                 for n, plane in enumerate(alike):
                     own = ready[n : n + 1]
-                    helps = plan.series or plan.is_rgb
-                    helping = Helping.of(own.noisy[0], _present(own)) if helps else None
+                    helping = Helping(own.noisy[0], _present(own))
                     own = own.as_a_neighbour() if plan.series else own
                     self._ready[plane] = _Ready(own, helping)
 
@@ -154,9 +154,8 @@ class WindowDenoiser:
                 others[distance] = other
         found = self._frames.registrations(plane, list(others.values()), self._landmarks)
         return [
-            Neighbour(distance, by, helping)
+            Neighbour(distance, by, self._ready[other].helping)
             for (distance, other), by in zip(others.items(), found, strict=True)
-            if (helping := self._ready[other].helping)
         ]
 
     def _colours(self, plane: Plane, parcel: Parcel) -> list[OtherColour]:
@@ -165,7 +164,8 @@ class WindowDenoiser:
         for other in self.plan.reading.beside(plane, "S").values() if self.plan.is_rgb else ():
             probe = parcel[other].probe
             is_new = not any(np.array_equal(probe, one, equal_nan=True) for one, _ in seen)
-            if is_new and other in self._ready and (its_own := self._ready[other].helping):
+            if is_new and other in self._ready:
+                its_own = self._ready[other].helping
                 seen.append((probe, self._pipelines[other].transform.noise))
                 own, its = (self._pipelines[one].stabiliser for one in (plane, other))
                 turn = own.sign * its.sign
@@ -250,11 +250,17 @@ class WindowDenoiser:
         }
 
     def _make_sure_of_room(self, window: Window) -> None:
-        """Under a limit on memory, torch's CPU kernels may crash where they should raise."""
-        if self.on_cpu and len(window.core["Y"]) * len(window.core["X"]) > _WORTH_HALVING:
-            area, new = window.pixels // len(window.planes), len(window.needed) - len(self._ready)
-            # Never touched, so it costs nothing.
-            np.empty(4 * area * new + _BYTES_PER_PIXEL * area + _BYTES_FOR_A_TILE, np.uint8)
+        """Under a limit on memory, torch's CPU kernels may crash where they should raise.
+
+        So each size is tried once, for the middle of a series, and before the heap has gaps.
+        """
+        area = window.pixels // len(window.planes)
+        if self.on_cpu and area > self._tried:
+            beside = sum(
+                min(self.plan.sizes[a] - 1, 2 * far) for a, far in self.plan.series.items()
+            )
+            memory.try_to_hold([4 * area] * (beside + _PLANES_AT_WORK) + _BYTES_FOR_A_TILE)
+            self._tried = area
 
     def __call__(self, window: Window, parcel: Parcel) -> Outputs:
         halves = self.plan.reading.halves(window)
@@ -267,9 +273,10 @@ class WindowDenoiser:
             except (RuntimeError, MemoryError) as error:
                 if not (halves and is_out_of_memory(error)):
                     raise
-                self._most_pixels, self._ready = window.pixels - 1, {}
-                if self.on_cpu:
-                    memory.save_at_any_cost()
+            self._most_pixels, self._ready = window.pixels - 1, {}
+            gc.collect()  # What failed on another thread is held by its traceback, in a cycle.
+            if self.on_cpu:
+                memory.save_at_any_cost()
         parts = []
         for half in halves:
             place = half.within(window)[1]

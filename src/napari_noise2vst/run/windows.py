@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from napari_noise2vst.image.stack import Plane
+from napari_noise2vst.image.stack import Plane, Rectangle
 from napari_noise2vst.networks.table import GRID
 
 _SMALLEST_CORE = 32
@@ -29,16 +29,16 @@ class Window:
     padded: Cores
 
     @property
-    def wanted(self) -> tuple[slice, slice]:
+    def wanted(self) -> Rectangle:
         """The core's rows and columns."""
         return as_slice(self.core["Y"]), as_slice(self.core["X"])
 
     @property
-    def read(self) -> tuple[slice, slice]:
+    def read(self) -> Rectangle:
         """The rows and columns with their halo."""
         return as_slice(self.padded["Y"]), as_slice(self.padded["X"])
 
-    def within(self, outer: "Window") -> tuple[tuple[slice, slice], tuple[slice, slice]]:
+    def within(self, outer: "Window") -> tuple[Rectangle, Rectangle]:
         """`wanted` and `read`, counted from the corner of what `outer` reads."""
         top, left = outer.padded["Y"].start, outer.padded["X"].start
         wanted, read = (
@@ -48,7 +48,7 @@ class Window:
         return wanted, read
 
     @property
-    def inner(self) -> tuple[slice, slice]:
+    def inner(self) -> Rectangle:
         """Where the core lies within what is read."""
         return self.within(self)[0]
 

@@ -9,7 +9,7 @@ from napari_noise2vst.steps.leftovers import DOUBTED, SUFFICES
 
 _REACH = 3  # Cells.
 HALO = CELL * (_REACH + 1)
-_NO_BETTER = (0.05, 0.3)  # The whole's squared error over the neighbours', where doubt sets in.
+_NO_BETTER = (0.03, 0.2)  # The whole's squared error over the neighbours', where doubt sets in.
 # The two results' squared difference over the neighbours' squared error. A whole that is right
 # gives about 0.6, and one that is wrong far more.
 _APART = (0.9, 2.5)

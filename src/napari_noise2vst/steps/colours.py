@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from napari_noise2vst.image.stack import Rectangle
 from napari_noise2vst.networks.contract import InColour, pad_to_grid
 from napari_noise2vst.networks.gate import OTHER_SAMPLES, as_candidates, finer_than_colour
 
@@ -20,7 +21,7 @@ class OtherColour:
 
 
 def of_other_colours(
-    images: Tensor, colours: Sequence[Sequence[OtherColour]], place: tuple[slice, slice]
+    images: Tensor, colours: Sequence[Sequence[OtherColour]], place: Rectangle
 ) -> tuple[Tensor, Tensor]:
     """The gate's candidates for (N, H, W) `images`: the rectangle at `place` of their colours."""
     differences, present = images.new_zeros(2, len(images), OTHER_SAMPLES, *images.shape[1:])
@@ -36,7 +37,7 @@ def in_colour(
     span: Tensor,
     sample: int,
     colours: Sequence[OtherColour],
-    place: tuple[slice, slice],
+    place: Rectangle,
 ) -> InColour:
     """`image` in its place among its two `colours`, and the span of all three."""
     planes = [colour.noisy[place] for colour in colours]

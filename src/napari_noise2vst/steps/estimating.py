@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
 
+import torch
 from torch import Tensor
 
+from napari_noise2vst.image.stack import Rectangle
 from napari_noise2vst.networks.contract import Denoiser
 from napari_noise2vst.networks.correlation import Correlation
-from napari_noise2vst.networks.filters import repeated
+from napari_noise2vst.networks.filters import CELL
 from napari_noise2vst.noise.bad_pixels import has_any
 from napari_noise2vst.steps.colours import OtherColour, in_colour, of_other_colours
 from napari_noise2vst.steps.neighbours import Neighbour, of_neighbours
-from napari_noise2vst.steps.parts import Rectangle, within
+from napari_noise2vst.steps.parts import in_cells, within
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,28 @@ class Tile:
     weighed: Rectangle
 
 
+@dataclass(frozen=True)
+class Estimates:
+    """Of (N, H, W) planes, in noise deviations."""
+
+    denoised: Tensor
+    variance: Tensor  # As predicted.
+    weight: Tensor  # That the neighbours had, in each cell.
+
+    @classmethod
+    def like(cls, planes: Tensor) -> "Estimates":
+        cells = planes[:, ::CELL, ::CELL]
+        return cls(*(one.new_empty(one.shape) for one in (planes, planes, cells)))
+
+    def __getitem__(self, place: Rectangle) -> "Estimates":
+        weight = self.weight[:, *in_cells(place)]
+        return Estimates(self.denoised[:, *place], self.variance[:, *place], weight)
+
+    def __setitem__(self, place: Rectangle, other: "Estimates") -> None:
+        for target, part in zip(vars(self[place]).values(), vars(other).values(), strict=True):
+            target.copy_(part)
+
+
 def estimate(
     denoiser: Denoiser,
     noisy: Tensor,
@@ -42,9 +66,8 @@ def estimate(
     span: Tensor,
     near: Neighbourhood,
     tile: Tile,
-) -> list[Tensor]:
-    """The core of a tile of (N, H, W) `noisy` denoised, its predicted variance, and in a
-    series the weight that its neighbours had."""
+) -> Estimates:
+    """For the core of a tile of (N, H, W) `noisy`."""
     kinds = [partial(of_neighbours, neighbours=along) for along in near.axes]
     kinds += [partial(of_other_colours, colours=near.colours)] * any(near.colours)
     wide, images = noisy[:, *tile.weighed], noisy[:, *tile.denoised]
@@ -56,9 +79,8 @@ def estimate(
         if denoiser.row.samples > 1
     ]
     holes = missing[:, *tile.denoised] if has_any(missing[:, *tile.denoised]) else None
-    outputs = [*denoiser.estimate(images, correlation, span, evidence, rgb, holes)]
-    if near.axes:
-        weights = reduce(add, (one.weights[:, 0] for one in weighed[: len(near.axes)]))
-        weights = repeated(weights[:, 0])
-        outputs.append(weights[:, *within(tile.denoised, tile.weighed)])
-    return [output[:, *within(tile.core, tile.denoised)] for output in outputs]
+    denoised, variance = denoiser.estimate(images, correlation, span, evidence, rgb, holes)
+    place = in_cells(within(tile.denoised, tile.weighed))
+    weights = (one.weights[:, 0, 0, *place] for one in weighed[: len(near.axes)])
+    weight = sum(weights, torch.zeros_like(denoised[:, ::CELL, ::CELL]))
+    return Estimates(denoised, variance, weight)[within(tile.core, tile.denoised)]

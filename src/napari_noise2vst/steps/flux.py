@@ -11,7 +11,7 @@ import math
 import torch
 from torch import Tensor
 
-from napari_noise2vst.networks.filters import CELL, blurred_cells, cell_sums, over_pixels
+from napari_noise2vst.networks.filters import blurred_cells, cell_areas, cell_sums, over_pixels
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.mosaics import PHASES
 from napari_noise2vst.steps.stabilising import Stabilised
@@ -31,21 +31,18 @@ def _rate(flux: Tensor, shares: Tensor, width: float) -> Tensor:
     return blurred_cells(flux / blurred_cells(shares, width).clamp_(min=1e-25), width)
 
 
-def near_share(variance: Tensor, alone: Tensor | None, coarse_deviation: float) -> Tensor:
-    """From 0 to 1 for each cell, given the predicted `variance` over the noise's.
+def near_share(variance: Tensor, alone: Tensor, coarse_deviation: float) -> Tensor | None:
+    """From 0 to 1 for each cell, given the predicted `variance` over the noise's; None if all 0.
 
     The light of one plane is noisy, so it counts only as far as the plane was `alone`.
     """
-    rows, columns = (
-        (size - torch.arange(0, size, CELL, device=variance.device)).clamp(max=CELL)
-        for size in variance.shape[1:]
-    )
-    pixels = torch.outer(rows, columns)[None].float()
+    if not alone.any():
+        return None
+    pixels = cell_areas(variance)
     mean = cell_sums(variance) / pixels
     mean = blurred_cells(mean**_POWER * pixels, _AROUND) / blurred_cells(pixels, _AROUND)
     above = mean.log_() / _POWER - math.log(_SURE * coarse_deviation**_BLOTCHY)
-    share = above.div_(math.log(_UNSURE / _SURE)).clamp_(0, 1)
-    return share if alone is None else share.mul_(alone)
+    return above.div_(math.log(_UNSURE / _SURE)).clamp_(0, 1).mul_(alone)
 
 
 def with_its_flux(
@@ -53,7 +50,7 @@ def with_its_flux(
     denoised: Tensor,
     deviation: Tensor,
     limits: tuple[Tensor, Tensor],
-    near: Tensor | float,
+    near: Tensor | None,
 ) -> Tensor:
     """(N, H, W) `denoised`, with the light of `raw`. A pixel of no `deviation` gets none."""
     room = (denoised - limits[0]).minimum(limits[1] - denoised)
@@ -66,20 +63,23 @@ def with_its_flux(
     def plus(result: Tensor, rate: Tensor) -> Tensor:
         return result.addcmul(over_pixels(rate, raw), shares).clamp_(*limits)
 
-    left = cell_sums(raw - denoised)
-    rate = _rate(left, claims, _NEAR)
-    nearly = plus(
-        denoised, (rate + _FLATTENING * _rate(left - claims * rate, claims, _NEAR)) * near
-    )
-    return plus(nearly, _rate(cell_sums(raw - nearly), claims, _FAR))
+    if near is not None:
+        rate = _rate(left := cell_sums(raw - denoised), claims, _NEAR)
+        rate += _FLATTENING * _rate(left - claims * rate, claims, _NEAR)
+        denoised = plus(denoised, rate * near)
+    return plus(denoised, _rate(cell_sums(raw - denoised), claims, _FAR))
 
 
 def kept(
-    planes: Stabilised, denoised: Tensor, deviation: Tensor, near: Tensor | float, is_mosaic: bool
+    planes: Stabilised,
+    denoised: Tensor,
+    limits: tuple[Tensor, Tensor],
+    deviation: Tensor,
+    near: Tensor | None,
+    is_mosaic: bool,
 ) -> Tensor:
-    """`denoised`, which is brought within the local range in place, with the flux of `planes`."""
-    limits, raw = bad_pixels.local_range(planes.working, planes.missing), planes.working
-    denoised.clamp_(*limits)
+    """`denoised`, which is brought within the `limits` in place, with the flux of `planes`."""
+    raw, denoised = planes.working, denoised.clamp_(*limits)
     if bad_pixels.has_any(planes.masked):
         raw, deviation = denoised.where(planes.masked, raw), deviation * ~planes.masked
     if not is_mosaic:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from napari_noise2vst.networks.filters import halved, places_of, run_sums
+from napari_noise2vst.networks.filters import cell_sums, halved, places_of, repeated
 from napari_noise2vst.steps import plain
 from napari_noise2vst.steps.plain import AT_ONCE, CELL, are_discoveries, as_gaussian
 
@@ -42,7 +42,7 @@ def _energies(binned: Tensor, skew: Tensor) -> Iterator[Tensor]:
 
 
 def cell_means(images: Tensor, side: int = CELL) -> Tensor:
-    return run_sums(run_sums(images, -2, side), -1, side).div_(side**2)
+    return cell_sums(images, side).div_(side**2)
 
 
 def verdicts(left: Tensor, mean: Tensor, skew: Tensor, coarse: float) -> Tensor:
@@ -63,7 +63,7 @@ def verdicts(left: Tensor, mean: Tensor, skew: Tensor, coarse: float) -> Tensor:
     # The detail within 2 x 2 pixels is nearly all noise, and tells where the model is too low.
     finest = cell_means(power).sub_(cell_means(binned_power, CELL // 2), alpha=0.25).mul_(4)
     noise = (finest / (3 * len(left))).clamp_(1, _MOST_UNDERRATED).sqrt_() * coarse
-    binned /= noise.repeat_interleave(CELL // 2, 0).repeat_interleave(CELL // 2, 1)
+    binned /= repeated(noise, CELL // 2)
     skew = cell_means(skew)
     for cells in _energies(binned, skew):
         total.clamp_(min=cells.char() * DOUBTED)

@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from napari_noise2vst.image.stack import Rectangle
 from napari_noise2vst.networks.contract import pad_to_grid
-from napari_noise2vst.networks.filters import CELL, binomial, cell_sums, in_blocks
+from napari_noise2vst.networks.filters import CELL, binomial, halved, in_blocks
 from napari_noise2vst.networks.gate import RINGS, as_candidates
 from napari_noise2vst.networks.table import GRID
-from napari_noise2vst.steps.parts import Rectangle
-from napari_noise2vst.steps.sparse import Windows
+from napari_noise2vst.steps.parts import in_cells
+from napari_noise2vst.steps.shapes.kind import Series
 from napari_noise2vst.survey.registration import Registration
+
+_WORTH_KEEPING = 2**21  # Pixels. The quarters of a larger plane are made again for each use.
 
 
 def _overlap(wanted: slice, shift: int, size: int) -> tuple[slice, slice]:
@@ -24,18 +28,24 @@ def _overlap(wanted: slice, shift: int, size: int) -> tuple[slice, slice]:
     return slice(first - shift - wanted.start, last - shift - wanted.start), slice(first, last)
 
 
+def _in_quarters(image: Tensor) -> Tensor:
+    """(4, rows, columns): the means of each cell's 2 x 2 blocks, NaN beyond the image."""
+    height, width = image.shape
+    if height % CELL or width % CELL:
+        image = F.pad(image, (0, -width % CELL, 0, -height % CELL), value=torch.nan)
+    return in_blocks(halved(image), 2).flatten(0, 1)
+
+
 @dataclass(frozen=True)
 class Helping:
     """A stabilised plane over a whole window, ready to help others."""
 
     noisy: Tensor
     present: Tensor | None  # 1 or 0 for each pixel; None if all are.
-    cells: Tensor  # The sums of those that are whole.
 
-    @classmethod
-    def of(cls, noisy: Tensor, present: Tensor | None) -> "Helping":
-        height, width = (size // CELL for size in noisy.shape)
-        return cls(noisy, present, cell_sums(noisy)[:height, :width])
+    @cached_property
+    def quarters(self) -> Tensor:
+        return _in_quarters(self.noisy)
 
 
 @dataclass(frozen=True)
@@ -55,33 +65,29 @@ class Neighbour:
         to, source = zip(*map(_overlap, place, (by.down, by.right), noisy.shape), strict=True)
         return (to[0], to[1]), noisy[source], 1.0 if present is None else present[source]
 
-    def less(self, pixels: Tensor, windows: Windows, corner: tuple[int, int]) -> Tensor:
-        """Itself less these of a plane, from `corner` on, with at most unit noise; else 0."""
-        by, noisy, present = self.registration, self.plane.noisy, self.plane.present
-        corner = corner[0] + by.down, corner[1] + by.right
-        difference = windows.take(noisy, *corner).mul_(by.factor).add_(by.offset).sub_(pixels)
-        if present is not None:
-            difference *= windows.take(present, *corner)
-        elif (inside := windows.inside(noisy, *corner)) is not None:
-            difference *= inside
-        return difference if by.factor <= 1 else difference.div_(by.factor)
+    def quarters(self, place: Rectangle) -> Tensor:
+        """Over a plane's rectangle; NaN where it lacks a pixel."""
+        if self.is_in_step and self.plane.noisy.numel() <= _WORTH_KEEPING:
+            return self.plane.quarters[:, *in_cells(place)]
+        (to, pixels, present), shape = self.over(place), [one.stop - one.start for one in place]
+        pixels = pixels / present if isinstance(present, Tensor) else pixels
+        margin = to[1].start, shape[1] - to[1].stop, to[0].start, shape[0] - to[0].stop
+        return _in_quarters(F.pad(pixels, margin, value=torch.nan) if any(margin) else pixels)
 
-    def less_in_cells(self, own: Tensor, place: Rectangle) -> Tensor:
-        """The same for sums over the cells of a plane's rectangle, which are `own` in the plane."""
-        by, cells = self.registration, tuple(slice(p.start // CELL, p.stop // CELL) for p in place)
-        if self.is_in_step:
-            sums = self.plane.cells[cells]
-        else:
-            to, pixels, present = self.over(place)
-            moved = own.new_full([part.stop - part.start for part in place], torch.nan)
-            moved[to] = pixels / present
-            sums = cell_sums(moved)[
-                : cells[0].stop - cells[0].start, : cells[1].stop - cells[1].start
-            ]
-        found, (height, width) = torch.zeros_like(own), sums.shape
-        whole = found[:height, :width].sub_(own[:height, :width]).add_(sums, alpha=by.factor)
-        whole.add_(by.offset * CELL**2).div_(max(1, by.factor)).nan_to_num_(0, 0, 0)
-        return found
+
+def series_of(
+    noisy: Tensor, denoised: Tensor, neighbours: Sequence[Neighbour], place: Rectangle
+) -> Series:
+    """Of a plane, which is the rectangle at `place`. None has over unit noise in a pixel."""
+    less = _in_quarters(denoised).neg()
+    frames = less.new_empty(1 + len(neighbours), *less.shape)
+    torch.add(less, _in_quarters(noisy), out=frames[0])
+    for frame, one in zip(frames[1:], neighbours, strict=True):
+        by = one.registration
+        torch.add(less, one.quarters(place), alpha=by.factor, out=frame).add_(by.offset)
+        if by.factor > 1:
+            frame /= by.factor
+    return Series((0, *(one.distance for one in neighbours)), frames.nan_to_num_(0, 0, 0))
 
 
 def _blurred(image: Tensor) -> Tensor:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
-Rectangle = tuple[slice, slice]
+from napari_noise2vst.image.stack import Rectangle
+from napari_noise2vst.networks.filters import CELL
+
 BLOCKS = 32  # Parts start on multiples of this, since some steps work in blocks.
 _LONGEST = 1088
 
@@ -15,6 +17,20 @@ def within(inner: Rectangle, outer: Rectangle) -> Rectangle:
         slice(part.start - whole.start, part.stop - whole.start)
         for part, whole in zip(inner, outer, strict=True)
     )
+    return rows, columns
+
+
+def moved_into(inner: Rectangle, outer: Rectangle) -> Rectangle:
+    """The inverse of `within`."""
+    rows, columns = (
+        slice(part.start + whole.start, part.stop + whole.start)
+        for part, whole in zip(inner, outer, strict=True)
+    )
+    return rows, columns
+
+
+def in_cells(place: Rectangle) -> Rectangle:
+    rows, columns = (slice(part.start // CELL, -(-part.stop // CELL)) for part in place)
     return rows, columns
 
 

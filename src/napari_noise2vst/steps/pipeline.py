@@ -2,35 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from napari_noise2vst.image.stack import Rectangle
 from napari_noise2vst.networks.contract import Denoiser
-from napari_noise2vst.networks.filters import blurred_cells, cell_sums, ramp
 from napari_noise2vst.noise import bad_pixels
 from napari_noise2vst.noise.model import Floats
-from napari_noise2vst.steps import blending, changes, events, flux, levelling, shapes, significance
-from napari_noise2vst.steps.estimating import Neighbourhood, Tile, estimate
-from napari_noise2vst.steps.parts import Rectangle, in_parts, within
+from napari_noise2vst.steps import levelling
+from napari_noise2vst.steps.estimating import Estimates, Neighbourhood, Tile, estimate
+from napari_noise2vst.steps.finishing import Finishing, halo_of
+from napari_noise2vst.steps.parts import in_parts, moved_into, within
 from napari_noise2vst.steps.stabilising import Stabilised, Stabiliser
 from napari_noise2vst.vst.transform import Transform
 
-_ALONE = (1.0, 3.0)  # The neighbours' weight, up to which a plane is on its own.
-_AREA = 10.0  # Pixels, over which that weight is averaged.
 # In noise variances. With less unseen, real images have under 88% of their errors within twice
 # the uncertainty.
 _UNSEEN, _UNSEEN_IN_A_SERIES, _SURELY_SOMETHING = 0.0265, 0.0223, 0.0006
-
-
-def _alone(weight: Tensor) -> Tensor:
-    """From 0 to 1 for each cell: how little the neighbours helped over an area around it."""
-    cells = torch.cat([cell_sums(weight), cell_sums(torch.ones_like(weight[:1]))])
-    around = blurred_cells(cells, _AREA)
-    return 1 - ramp(around[:-1] / around[-1:], _ALONE)
 
 
 def _with_unseen_detail(squared: Tensor, noise: Tensor, is_in_a_series: bool) -> Tensor:
@@ -97,61 +89,22 @@ class Pipeline:
 
     def _estimated(
         self,
-        whole: Stabilised,
+        planes: Stabilised,
         denoiser: Denoiser,
         near: Neighbourhood,
         region: Rectangle,
         tiles: Sequence[Tile],
-    ) -> list[Tensor]:
-        """As `estimate`, over the `region`."""
+    ) -> Estimates:
         correlation, span = self.transform.correlation, self.stabiliser.span
-        estimates = [torch.empty_like(whole.noisy[:, *region]) for _ in range(2 + bool(near.axes))]
+        of_a_tile = partial(
+            estimate, denoiser, planes.noisy, planes.missing, correlation, span, near
+        )
+        if len(tiles) == 1:
+            return of_a_tile(tiles[0])
+        estimates = Estimates.like(planes.noisy[:, *region])
         for tile in tiles:
-            found = estimate(denoiser, whole.noisy, whole.missing, correlation, span, near, tile)
-            for target, part in zip(estimates, found, strict=True):
-                target[:, *within(tile.core, region)] = part
+            estimates[within(tile.core, region)] = of_a_tile(tile)
         return estimates
-
-    def _with_changes(
-        self, noisy: Tensor, estimates: list[Tensor], near: Neighbourhood, region: Rectangle
-    ) -> list[tuple[int, changes.Changes]]:
-        """Give the `estimates` back what the neighbours averaged away. Returns that, by plane."""
-        coarse, found = self.transform.correlation.coarse_deviation, []
-        for along in near.axes if self.transform.is_guarded else ():
-            for n, others in enumerate(along):
-                own, variance, weight = (one[n] for one in estimates)
-                if plain := changes.find(noisy[n], own, weight, others, region, coarse):
-                    own += plain.missing(noisy[n] - own)
-                    variance.add_(plain.variance(own), alpha=coarse**2)
-                    found.append((n, plain))
-                events.give_back(noisy[n], own, variance, others, region, coarse)
-        return found
-
-    def _finished(
-        self, planes: Stabilised, estimates: list[Tensor], keeps_near_light: bool, needs_error: bool
-    ) -> list[Tensor]:
-        """The fields of `Finished`, once all that is plain in each plane is given back."""
-        stabiliser, transform = self.stabiliser, self.transform
-        denoised, variance, *weight = estimates
-        if not transform.is_guarded:
-            result, deviation = expected, _ = stabiliser.inverse(denoised, planes)
-        else:
-            correlation, alone = transform.correlation, _alone(weight[0]) if weight else None
-            significance.give_back(planes.noisy, denoised, variance, correlation)
-            noise = stabiliser.inverse(denoised, planes)[1].abs_()
-            shapes.give_back(planes.noisy, denoised, variance, alone, noise, correlation)
-            expected, deviation = stabiliser.inverse(denoised, planes, variance)
-            coarse = correlation.coarse_deviation
-            share = keeps_near_light and flux.near_share(variance, alone, coarse)
-            result = flux.kept(planes, expected, deviation, share, bool(transform.noise.bayer))
-        if not needs_error:
-            return [result]
-        # Whatever moves a pixel from its expected value adds to its expected error.
-        return [
-            result,
-            (result - expected).square_().addcmul_(variance, deviation.square()),
-            deviation,
-        ]
 
     def denoise(
         self,
@@ -168,31 +121,20 @@ class Pipeline:
         `recording` is what a whole one expects of that region, as `Shared.frame` gives it.
         """
         estimates = self._estimated(planes, denoiser, near, region, tiles)
-        planes, coarse = planes[:, *region], self.transform.correlation.coarse_deviation
-        changing = self._with_changes(planes.noisy, estimates, near, region)
+        if not self.transform.is_guarded:
+            result, deviation = self.stabiliser.inverse(estimates.denoised, planes[:, *region])
+            return Finished(result, estimates.variance * deviation.square(), deviation)
         # A colour network is chosen for the paper's figures, which colour noise would spoil.
-        keeps_near_light = denoiser.row.samples == 1
-        needs_error = needs_error or recording is not None
+        finishing = Finishing(self.stabiliser, near.axes, denoiser.row.samples == 1, needs_error)
 
         def finished(part: Rectangle) -> list[Tensor]:
-            own = [one[:, *part] for one in estimates]
-            if own[0].shape != estimates[0].shape:  # Other parts overlap it.
-                own = [one.clone() for one in own]
-            return self._finished(planes[:, *part], own, keeps_near_light, needs_error)
+            place, whole = (
+                moved_into(part, region),
+                None if recording is None else recording[..., *part],
+            )
+            return finishing(planes[:, *place], estimates[part], place, whole)
 
-        result, *errors = in_parts(
-            finished, planes.noisy, flux.HALO + shapes.HALO + significance.HALO
-        )
-        if recording is None:
-            return Finished(result, *errors)
-        squared, deviation = errors
-        by_neighbours, blend = result, 1 - blending.sufficiency(recording)
-        result, squared = blending.blended(result, squared, recording)
-        for n, plain in changing:  # The whole damps them too.
-            lost = ((by_neighbours[n] - result[n]) / deviation[n]).nan_to_num_(0, 0, 0)
-            result[n].addcmul_(plain.missing(lost), own := deviation[n] * blend[n])
-            squared[n].clamp_(min=plain.variance(lost) * (own * coarse) ** 2)
-        return Finished(result, squared)
+        return Finished(*in_parts(finished, estimates.denoised, halo_of(recording is not None)))
 
     def outputs(
         self,

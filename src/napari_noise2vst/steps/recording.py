@@ -175,9 +175,9 @@ def shared_part(
     components = components_of(frames, cells, denoiser, transform.correlation)
     if len(components.maps):
         take_away(by_components)
-    wide = WideChanges.of(
-        frames, cells, torch.stack([1 / deviation, clean / deviation]) * inside, coarse
-    )
+    # What is left of a shift adds the mean's slope.
+    maps = torch.stack([1 + 0 * clean, clean, *(torch.gradient(clean) if shifts.any() else ())])
+    wide = WideChanges.of(frames, cells, maps / deviation * inside, coarse)
     take_away(wide.frames)
     variance = components.variance + (error / deviation) ** 2
     is_weak = (

@@ -31,6 +31,13 @@ class Stabilised:
     def __getitem__(self, key: Any) -> "Stabilised":
         return Stabilised(*(part[key] for part in vars(self).values()))
 
+    def unlevelled(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
+        """As the spline alone would have given them, and what their detail was divided by."""
+        if not self.levelling.numel():
+            return images, None
+        scale, offset = self.levelling.unbind(3)
+        return offset.addcmul(scale, images), scale
+
     def as_a_neighbour(self) -> "Stabilised":
         """Many wait so, and hold no more than they must."""
         none, nowhere = self.raw.new_empty(0), self.missing.new_zeros(()).expand_as(self.missing)
@@ -86,6 +93,12 @@ class Stabiliser:
         """As the network is shown them."""
         return bad_pixels.filled(bad_pixels.overwritten(noisy, missing, self.span[0]), missing)
 
+    def deviation(self, denoised: Tensor, planes: Stabilised) -> Tensor:
+        """Of the noise, in working coordinates."""
+        denoised, scale = planes.unlevelled(denoised)
+        slope = self._way_back.slope(denoised).abs_()
+        return slope if scale is None else slope.mul_(scale)
+
     def inverse(
         self, denoised: Tensor, planes: Stabilised, variance: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
@@ -93,10 +106,7 @@ class Stabiliser:
 
         The bias comes of removing noise, so a pixel whose `variance` is the noise's own has none.
         """
-        scale = None
-        if planes.levelling.numel():
-            scale, offset = planes.levelling.unbind(3)
-            denoised = offset.addcmul(scale, denoised)
+        denoised, scale = planes.unlevelled(denoised)
         expected, slope = self._way_back.with_slope(denoised)
         if variance is not None:
             raw = places_of(variance, _NEARLY_RAW[0])

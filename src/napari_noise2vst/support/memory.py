@@ -5,10 +5,12 @@ import gc
 import os
 import platform
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+
+import numpy as np
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _LARGE, _KEPT_FREE = 6 * 2**20, 96 * 2**20
@@ -35,6 +37,12 @@ def save_at_any_cost() -> None:
     """Once memory has run out, arrays are returned as soon as they are free, which is slower."""
     if glibc := _glibc():
         glibc.mallopt(_M_MMAP_THRESHOLD, 2**20)
+
+
+def try_to_hold(sizes: Iterable[int]) -> None:
+    """Raise MemoryError unless arrays of these bytes fit together. Untouched, they cost nothing."""
+    held = [np.empty(size, np.uint8) for size in sizes]
+    held.clear()
 
 
 def return_what_is_free() -> None:

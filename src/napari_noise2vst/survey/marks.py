@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
 from napari_noise2vst.image.patches import evenly
-from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.image.stack import Plane, Rectangle, Stack
 from napari_noise2vst.noise.model import Floats, NoiseModel
 from napari_noise2vst.support.progress import stop_if_signalled
 from napari_noise2vst.survey.faulty_pixels import faulty_pixels, known_mean, sides_of
@@ -22,7 +22,6 @@ from napari_noise2vst.survey.line_offsets import (
     power_of,
     told_by_the_noise,
 )
-from napari_noise2vst.survey.probes import Place
 from napari_noise2vst.vst.transform import Transform
 
 LARGEST_PLANE = 3200 * 3200  # That of the largest cameras; any larger is stitched.
@@ -47,7 +46,7 @@ class Correction:
     blank_rows: NDArray[np.intp]
     untouched: tuple[float, ...]  # Values that were clipped, or hold no measurement.
 
-    def within(self, place: Place) -> "Correction":
+    def within(self, place: Rectangle) -> "Correction":
         (rows, columns), (down, across) = place, self.offsets
         faulty, blank = self.faulty - (rows.start, columns.start), self.blank_rows - rows.start
         return Correction((down[rows], across[columns]), faulty, blank, self.untouched)

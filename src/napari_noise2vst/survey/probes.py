@@ -9,15 +9,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from napari_noise2vst.image.patches import evenly
-from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.image.stack import Plane, Rectangle, Stack
 
-Place = tuple[slice, slice]
 _SIDES = (512, 256)
 _WIDEST_SEARCHED, _AREAS_BEYOND = 2304, 5  # The largest common cameras; of wider planes, samples.
 _BIN, _CELL = 4, 32
 
 
-def searched(rows: range, columns: range) -> list[Place]:
+def searched(rows: range, columns: range) -> list[Rectangle]:
     """The areas in which the specimen is sought."""
     along = []
     for part in (rows, columns):
@@ -41,7 +40,7 @@ def _structure(pixels: NDArray[Any]) -> NDArray[np.float64]:
     return binned(np.sqrt(np.nan_to_num(steps, posinf=0)), _CELL // _BIN) ** 2
 
 
-def specimen_place(stack: Stack, planes: Sequence[Plane], areas: list[Place]) -> Place:
+def specimen_place(stack: Stack, planes: Sequence[Plane], areas: list[Rectangle]) -> Rectangle:
     """Where the structure of `planes` stands highest above the noise of as large an area."""
     shape = [part.stop - part.start for part in areas[0]]
     if max(shape) <= _SIDES[-1] or min(shape) < _CELL:
@@ -49,7 +48,7 @@ def specimen_place(stack: Stack, planes: Sequence[Plane], areas: list[Place]) ->
     maps = np.array([np.sum([_structure(stack.read(p, *at)) for p in planes], 0) for at in areas])
     maps -= np.quantile(maps, 0.1)
 
-    def best_of_each_side() -> Iterator[tuple[float, Place]]:
+    def best_of_each_side() -> Iterator[tuple[float, Rectangle]]:
         for side in _SIDES:
             cells = np.minimum(side // _CELL, maps.shape[1:])
             scores = sliding_window_view(maps, tuple(cells), (1, 2)).sum((3, 4))
@@ -59,7 +58,7 @@ def specimen_place(stack: Stack, planes: Sequence[Plane], areas: list[Place]) ->
     return max(best_of_each_side(), key=lambda found: found[0])[1]
 
 
-def _part(area: Place, corner: Sequence[Any], side: int) -> Place:
+def _part(area: Rectangle, corner: Sequence[Any], side: int) -> Rectangle:
     rows, columns = (
         slice(start := part.start + int(at) * _CELL, min(start + side, part.stop))
         for part, at in zip(area, corner, strict=True)

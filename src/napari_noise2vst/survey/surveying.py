@@ -8,7 +8,7 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from napari_noise2vst.image.patches import planes_throughout
-from napari_noise2vst.image.stack import Plane, Stack
+from napari_noise2vst.image.stack import Plane, Rectangle, Stack
 from napari_noise2vst.networks.threads import free_cores
 from napari_noise2vst.noise.model import Masks, NoiseModel, NoiseProfile
 from napari_noise2vst.noise.profile import fine_profile
@@ -16,7 +16,7 @@ from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.survey.comparing import Ratios
 from napari_noise2vst.survey.frames import Frames
 from napari_noise2vst.survey.marks import Correction, Marks, marks_of
-from napari_noise2vst.survey.probes import Place, searched, specimen_place
+from napari_noise2vst.survey.probes import searched, specimen_place
 from napari_noise2vst.vst.transform import Transform
 
 
@@ -35,14 +35,14 @@ class Survey:
         self._marks: dict[int, Marks | None] = {}
         self.stack, self.frames, self._given = stack, Frames(), probes or {}
         self.searched = searched(*map(range, stack.plane_shape))
-        self._places: dict[int, Place] = {}
+        self._places: dict[int, Rectangle] = {}
 
     def examined(self, channel: int) -> list[Plane]:
         """The planes that decide where a channel's probe is. RGB samples share one."""
         samples = self.stack.with_its_samples(channel)
         return [plane for one in samples for plane in planes_throughout(self.stack, one)]
 
-    def place(self, channel: int) -> Place:
+    def place(self, channel: int) -> Rectangle:
         if channel not in self._places:
             place = specimen_place(self.stack, self.examined(channel), self.searched)
             self._places |= dict.fromkeys(self.stack.with_its_samples(channel), place)
@@ -61,7 +61,7 @@ class Survey:
         return self._marks[channel]
 
     def read(
-        self, plane: Plane, place: Place, transform: Transform | None
+        self, plane: Plane, place: Rectangle, transform: Transform | None
     ) -> tuple[NDArray[Any], Correction | None]:
         """A rectangle as it is, and the camera's marks in it, if a `transform` is given."""
         raw = self.stack.read(plane, *place)
@@ -76,7 +76,7 @@ class Survey:
         return raw, correction and correction.within(place)
 
     def repaired(
-        self, plane: Plane, place: Place, transform: Transform | None
+        self, plane: Plane, place: Rectangle, transform: Transform | None
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """That rectangle as it is, and without the marks."""
         raw, correction = self.read(plane, place, transform)

@@ -31,6 +31,10 @@ def _cells() -> tuple[Tensor, Tensor]:
         return first, last
 
 
+def _cell_of(points: Tensor) -> Tensor:
+    return (points.contiguous().view(torch.int32) >> 16).bitwise_and_(0xFFFF)
+
+
 class Lookup:
     """The spline as a table of chords, each under 1% wide. Three times faster than a search."""
 
@@ -40,16 +44,18 @@ class Lookup:
         intercepts = values[:-1] - slopes * knots[:-1]
         segment = torch.bucketize(first, knots[1:-1], out_int32=True)
         self._slopes, self._intercepts = _pick(slopes, segment), _pick(intercepts, segment)
-        bent = knots[1:-1].contiguous().view(torch.int32) >> 16 & 0xFFFF
+        bent = _cell_of(knots[1:-1])
         bent = torch.cat([bent, (bent - 1).clamp(min=0)])
         start, end = (_searched(ends[bent], knots, values)[0] for ends in (first, last))
         width = last[bent] - first[bent]
         slope = torch.where(width.abs() > 1e-7, (end - start) / width, self._slopes[bent])
         self._slopes[bent], self._intercepts[bent] = slope, start - slope * first[bent]
 
+    def slope(self, points: Tensor) -> Tensor:
+        return _pick(self._slopes, _cell_of(points))
+
     def with_slope(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        cell = (points.contiguous().view(torch.int32) >> 16).bitwise_and_(0xFFFF)
-        slope = _pick(self._slopes, cell)
+        slope = _pick(self._slopes, cell := _cell_of(points))
         return _pick(self._intercepts, cell).addcmul_(slope, points), slope
 
     def __call__(self, points: Tensor) -> Tensor:
