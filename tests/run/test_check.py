@@ -41,6 +41,14 @@ def test_a_blur_is_found_out():
     assert "Shapes were removed" in found.concerns[0]
 
 
+def test_the_erased_events_of_a_line_scan_are_found_out():
+    random = np.random.default_rng(0)
+    scan = random.poisson(40 + 6 * (random.random((256, 1)) < 0.05), (256, 256))
+    found = report(scan, lambda result: ndimage.gaussian_filter(result, 3))
+    assert "Shapes were removed" in found.concerns[0]
+    assert not any("Shapes" in concern for concern in report(scan).concerns)
+
+
 def test_erased_stripes_are_found_out():
     striped = expose(light() * (1 + 0.3 * np.cos(2 * np.pi * np.arange(256) / 3)))[0]
     assert report(striped).concerns == ()

@@ -6,12 +6,11 @@ from collections.abc import Generator
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
 from napari_noise2vst.check import concerns
 from napari_noise2vst.check.report import ChannelReport
-from napari_noise2vst.check.shapes import plainest
+from napari_noise2vst.check.shapes import Singles, plainest, still_missing
 from napari_noise2vst.check.tally import Excerpt, Tally
 from napari_noise2vst.image.patches import draw_patches
 from napari_noise2vst.networks.table import DEFAULT
@@ -24,7 +23,6 @@ from napari_noise2vst.run.sweep import Sweep
 from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.vst.transform import Transform
 
-Singles = NDArray[np.float32]
 _CENTILES = (0.02, 0.5, 0.99)  # Of the denoised pixels: the background, typical and bright.
 _NEARBY = 6.0  # Pixels.
 _MOST_UNEVEN = 1.6  # FMD stays under 1.3.
@@ -49,21 +47,24 @@ def _removed(job: Job, excerpt: Excerpt, transform: Transform) -> tuple[Singles,
 
 
 def _in_what_was_removed(job: Job, excerpts: list[Excerpt], transform: Transform) -> list[str]:
-    patches, shapes = [], []
-    for excerpt in excerpts:
-        removed, skew = _removed(job, excerpt, transform)
-        patches.append(removed[excerpt.middle])
-        if found := plainest(removed, skew, transform.correlation.coarse_deviation):
-            z, (frame, *place) = found
+    correlation, shapes = transform.correlation, []
+    taken = [_removed(job, excerpt, transform) for excerpt in excerpts]
+    middles = [removed[one.middle] for one, (removed, _) in zip(excerpts, taken, strict=True)]
+    patterns = concerns.in_the_spectrum(middles)
+    for excerpt, (removed, skew), middle in zip(excerpts, taken, middles, strict=True):
+        found = [plainest(removed, skew, correlation.coarse_deviation)]
+        # A pattern is named once, and that of a mosaic is its colours.
+        if not patterns and not transform.noise.bayer:
+            denoised = transform.forward(excerpt.denoised[excerpt.middle])
+            if missing := still_missing(denoised, middle, correlation):
+                found.append((missing[0], (excerpt.middle, *missing[1])))
+        for z, (frame, *place) in filter(None, found):
             within = {
                 a: part.start + at for a, part, at in zip("YX", excerpt.place, place, strict=True)
             }
             shapes.append((z, job.stack.frame_position(excerpt.planes[frame]) | within))
     highest = sorted(shapes, key=lambda one: one[0])[-1:]
-    return [
-        *(concerns.in_a_shape(position) for _, position in highest),
-        *concerns.in_the_spectrum(patches),
-    ]
+    return [*(concerns.in_a_shape(position) for _, position in highest), *patterns]
 
 
 def _again(job: Job, excerpt: Excerpt, neighbours: bool) -> Floats:
