@@ -84,11 +84,12 @@ def _spikes(patches: Tensor, present: Tensor) -> Tensor:
     around = bad_pixels.surroundings(patches)
     height = patches - around
     heights, levels, known = (one.numpy().ravel()[::3] for one in (height, around, present))
-    rises = heights[known & (heights > 0)]
+    # NumPy sorts several times faster than it finds quantiles.
+    rises, levels = np.sort(heights[known & (heights > 0)]), np.sort(levels[known])
     if not len(rises):
         return torch.zeros_like(present)
-    dark, bright = np.quantile(levels[known], [0.03, 0.999])
-    return height > float(max(bright - dark, _SPIKE_OVER_RISES * np.quantile(rises, 0.9)))
+    span = levels[-1 - len(levels) // 1000] - levels[len(levels) * 3 // 100]
+    return height > float(max(span, _SPIKE_OVER_RISES * rises[-1 - len(rises) // 10]))
 
 
 def are_photons(patches: Tensor, present: Tensor, spikes: Tensor) -> bool:

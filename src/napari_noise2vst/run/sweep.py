@@ -76,7 +76,8 @@ class Sweep:
     def release(self) -> None:
         """The planes that were kept as neighbours. Check needs as much memory again."""
         self._running, self._held = None, (None, {})
-        return_what_is_free()
+        if math.prod(self.stack.plane_shape) > _HELD_PLANE:  # Pages are slow to get back.
+            return_what_is_free()
 
     def _is_noisy(self, channel: int) -> bool:
         return channel in self.transforms and not self.transforms[channel].noiseless
