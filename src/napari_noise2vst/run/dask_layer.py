@@ -50,10 +50,8 @@ class GroupedLayer(MaterializedLayer):
             key: Any = (f"group-{self._name}", *(f"{part.start}:{part.stop}" for part in whole))
             tasks[key] = self._task(key, whole)
             for index, box in boxes.items():
-                place, own = (
-                    tuple(map(as_slice, box, (part.start for part in whole))),
-                    (self._name, *index),
-                )
+                own = (self._name, *index)
+                place = tuple(map(as_slice, box, (part.start for part in whole)))
                 tasks[own] = Task(own, operator.getitem, TaskRef(key), place)
         return self._shared | tasks
 

@@ -35,8 +35,8 @@ def in_cells(frames: Tensor) -> Tensor:
 class WideChanges:
     """Of frames in units of their noise."""
 
-    maps: Tensor  # (2, H, W): what a change of the whole field's offset and brightness does.
-    amounts: Tensor  # (frames, 2)
+    maps: Tensor  # (maps, H, W): what a change of the field's offset, brightness or place does.
+    amounts: Tensor  # (frames, maps)
     slow: Tensor  # (frames, rows, columns) of cells.
 
     @classmethod
