@@ -5,6 +5,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from contextvars import copy_context
 from dataclasses import replace
 from functools import partial
@@ -30,7 +31,7 @@ from napari_noise2vst.run.window_denoiser import (
 )
 from napari_noise2vst.run.windows import Cores, Window
 from napari_noise2vst.steps.recording import Shared
-from napari_noise2vst.support.memory import return_what_is_free
+from napari_noise2vst.support.memory import frugally, return_what_is_free
 from napari_noise2vst.support.progress import Progress
 from napari_noise2vst.survey.surveying import Survey
 from napari_noise2vst.vst.transform import Transform
@@ -73,10 +74,14 @@ class Sweep:
             channels * math.prod(len(core[a]) for a in core if a not in "CS"),
         )
 
+    @property
+    def _is_large(self) -> bool:
+        return math.prod(self.stack.plane_shape) > _HELD_PLANE
+
     def release(self) -> None:
         """The planes that were kept as neighbours. Check needs as much memory again."""
         self._running, self._held = None, (None, {})
-        if math.prod(self.stack.plane_shape) > _HELD_PLANE:  # Pages are slow to get back.
+        if self._is_large:  # Pages are slow to get back.
             return_what_is_free()
 
     def _is_noisy(self, channel: int) -> bool:
@@ -194,6 +199,10 @@ class Sweep:
             yield Produced("Denoising", self._done, self._total, pieces, raw, ends_plane, is_final)
 
     def run(self, windows: Iterable[Window]) -> Iterator[Produced]:
+        with frugally() if self._is_large and self.plan.series else nullcontext():
+            yield from self._overlapped(windows)
+
+    def _overlapped(self, windows: Iterable[Window]) -> Iterator[Produced]:
         """The next window is read, and the last one's pieces are taken, while one is computed."""
         windows = iter(windows)
         first = list(itertools.islice(windows, 2))

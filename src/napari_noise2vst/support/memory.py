@@ -5,6 +5,7 @@ import gc
 import os
 import platform
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,7 +14,8 @@ from pathlib import Path
 import numpy as np
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_LARGE, _KEPT_FREE = 6 * 2**20, 96 * 2**20
+_LARGE, _LARGE_IF_FRUGAL, _KEPT_FREE = 6 * 2**20, 2 * 2**20, 96 * 2**20
+_is_our_process = threading.Event()
 
 
 @cache
@@ -26,6 +28,9 @@ def _glibc() -> ctypes.CDLL | None:
 def keep_the_heap_small() -> None:
     """A heap for each thread keeps a quarter more memory, as do the gaps between planes in it."""
     if glibc := _glibc():
+        _is_our_process.set()
+        # Each size of tile brings its own kernels, which would take what smaller tiles save.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "192")
         glibc.mallopt(_M_ARENA_MAX, 1)
         glibc.mallopt(_M_MMAP_THRESHOLD, _LARGE)
         glibc.mallopt(_M_TRIM_THRESHOLD, _KEPT_FREE)
@@ -33,10 +38,23 @@ def keep_the_heap_small() -> None:
             os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch then maps them far faster.
 
 
+@contextmanager
+def frugally() -> Iterator[None]:
+    """Tiles of large planes leave a third of a gigabyte in gaps. Avoiding them is slower."""
+    if (glibc := _glibc()) and _is_our_process.is_set():
+        save_at_any_cost()
+        try:
+            yield
+        finally:
+            glibc.mallopt(_M_MMAP_THRESHOLD, _LARGE)
+    else:
+        yield
+
+
 def save_at_any_cost() -> None:
     """Once memory has run out, arrays are returned as soon as they are free, which is slower."""
     if glibc := _glibc():
-        glibc.mallopt(_M_MMAP_THRESHOLD, 2**20)
+        glibc.mallopt(_M_MMAP_THRESHOLD, _LARGE_IF_FRUGAL)
 
 
 def try_to_hold(sizes: Iterable[int]) -> None:
