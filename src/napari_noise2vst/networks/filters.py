@@ -45,7 +45,7 @@ def cell_areas(images: Tensor) -> Tensor:
 
 
 def enlarged(images: Tensor, factor: int) -> Tensor:
-    """Interpolated linearly, by an even `factor`, at a fifth of the cost of torch's own."""
+    """Interpolated linearly, by an even `factor`. It is faster than torch's own."""
     far = (torch.arange(factor, device=images.device)[:, None] + 0.5) / factor
     for _ in "xy":  # Whole rows at a time.
         rows = torch.cat([images.mT[..., :1, :], images.mT, images.mT[..., -1:, :]], -2)
